@@ -34,7 +34,7 @@ install: build
 	install -m 755 bin/squad bin/squadd $(ARCHES:%=bin/squad-guest-linux-%) $(DESTDIR)$(PREFIX)/bin
 
 dist:
-	go run -tags $(TAGS) ./.tools/dist -out '$(DIST)' -version '$(VERSION)' -tags $(TAGS)
+	go run -tags $(TAGS) ./console/internal/install/dist -out '$(DIST)' -version '$(VERSION)' -tags $(TAGS)
 
 image:
 	@sandbox/image/bootstrap.sh
@@ -48,7 +48,7 @@ test: image peers $(TOOLS)/grpcurl
 
 # Builds for four platforms, and so is not part of `make test`.
 test-install: image peers
-	go test -tags install -count=1 -timeout 45m ./plane/e2e/install
+	go test -tags install -count=1 -timeout 45m ./console/internal/install/dist
 
 bench: build image
 	CGO_ENABLED=0 go run ./plane/planetest/bench -bin bin $(ROWS)
@@ -61,13 +61,13 @@ load: build image
 
 conformance:
 	@if [ -d "$(SHARED)/data" ]; then \
-		SQUAD_SHARED="$(SHARED)" go test -race -tags conformance -run Conformance ./plane/model ./plane/runnable; \
+		SQUAD_SHARED="$(SHARED)" go test -race -tags conformance -run Conformance ./plane/internal/model/llm ./plane/internal/fleet/runnable; \
 	else \
 		echo "No recordings in $(SHARED)/data, so nothing was replayed; set SHARED to their folder."; \
 	fi
 
 lint: $(TOOLS)/golangci-lint $(TOOLS)/buf
-	$(TOOLS)/golangci-lint run --build-tags conformance,install ./... ./.tools/dist
+	$(TOOLS)/golangci-lint run --build-tags conformance,install ./...
 	go vet ./...
 	$(TOOLS)/buf lint
 	$(TOOLS)/buf format --diff --exit-code
@@ -78,7 +78,7 @@ vuln: $(TOOLS)/govulncheck
 
 generate: $(TOOLS)/buf
 	$(TOOLS)/buf generate
-	go test ./cmd/squadd -run TestReference -update
+	go test ./plane -run TestReference -update
 
 # The references in docs/ are checked by their test.
 check-generated: $(TOOLS)/buf

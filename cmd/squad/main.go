@@ -4,9 +4,9 @@ package main
 import (
 	"os"
 
-	"github.com/squadplane/squad/console/cli"
+	"github.com/squadplane/squad/console"
 )
 
 func main() {
-	os.Exit(cli.Run(os.Args[1:]))
+	os.Exit(console.Main(os.Args[1:]))
 }

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"syscall"
 
+	"github.com/squadplane/squad/plane"
 	"github.com/squadplane/squad/proto/dial"
 	"github.com/squadplane/squad/proto/show"
 )
@@ -53,5 +54,5 @@ func start(state string, held bool) error {
 	defer stop()
 	// A second signal ends it at once.
 	context.AfterFunc(ctx, stop)
-	return run(ctx, dir, filepath.Dir(self), held)
+	return plane.Run(ctx, dir, filepath.Dir(self), held)
 }

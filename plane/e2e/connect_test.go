@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/squadplane/squad/console/client"
+	"github.com/squadplane/squad/console/consoletest"
 	"github.com/squadplane/squad/plane/planetest"
 	"github.com/squadplane/squad/plane/planetest/sshd"
 )
@@ -78,13 +78,12 @@ func TestConnectInstallsOnAServerAndUpdatesIt(t *testing.T) {
 	}
 
 	// The link drops. Nothing may ask for the passphrase until a command is typed.
-	console := openConsole(t, p, 100, 30).see("result: 42")
+	console := consoletest.Open(t, p, 100, 30).See("result: 42")
 	server.Drop()
-	plane, err := client.New(p.State)
-	planetest.Must(t, err)
+	plane := consoletest.Client(t, p)
 	planetest.Eventually(t, "the refusal", func() bool { return strings.Contains(fmt.Sprint(plane.Probe()), "box wants a new login") })
 	atTerminal(t, p, "wake", "again").see("Enter passphrase").press("open sesame\n").see("heard: again").exits(0)
-	console.see("heard: again")
+	console.See("heard: again")
 
 	waiting := p.Begin(nil, "wake", "$ until [ -e go ]; do sleep 0.05; done; echo went on")
 	waiting.Await("until [ -e go ]")

@@ -14,7 +14,7 @@ import (
 func TestConsoleInTmux(t *testing.T) {
 	t.Parallel()
 	p := planetest.Start(t, planetest.Obey, planetest.NoDocker, planetest.Env("SSH_CONNECTION=test", "LC_ALL=C.UTF-8", "VISUAL=sed -i s/draft/edited/"))
-	consoleAgents(t, p, "scout")
+	p.Squad("new", "scout")
 	tmux := func(args ...string) string {
 		cmd := exec.Command("tmux", append([]string{"-f", "/dev/null", "-S", filepath.Join(filepath.Dir(p.State), "tmux")}, args...)...)
 		cmd.Env = p.Env

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gdamore/tcell/v2"
 
+	"github.com/squadplane/squad/console/consoletest"
 	"github.com/squadplane/squad/plane/planetest"
 	"github.com/squadplane/squad/plane/planetest/fakemodel"
 	pb "github.com/squadplane/squad/proto/squad/v1"
@@ -53,14 +54,14 @@ func TestSquadSaysWhoWaitsForWhom(t *testing.T) {
 		crewCall("ask_operator", "question", "Which colour?")+"$ echo two >b.txt && git add -A && git commit -qm Two\n"+crewCall("request_review", "summary", "Added b.")))
 	p.AwaitCard("lead-notes")
 	p.Restart(syscall.SIGTERM)
-	s := openConsole(t, p, 110, 30).see("round 1: round-1", "lead-notes  scribe  squad/notes", "waits for you", "  ? lead-notes")
-	amber := s.styleOf("waits for you")
-	s.press(tcell.KeyDown).see("Which colour?", "^Y answer", "esc stop", "¬│ │ >").press(tcell.KeyCtrlY).see("your answer").write("teal\r").see("The operator answers: teal")
+	s := consoletest.Open(t, p, 110, 30).See("round 1: round-1", "lead-notes  scribe  squad/notes", "waits for you", "  ? lead-notes")
+	amber := s.StyleOf("waits for you")
+	s.Press(tcell.KeyDown).See("Which colour?", "^Y answer", "esc stop", "¬│ │ >").Press(tcell.KeyCtrlY).See("your answer").Type("teal\r").See("The operator answers: teal")
 
 	// It is reminded once, and then it is the operator's move.
 	stalled("the stall", pb.WorkerState_WORKER_STATE_REVIEW)
-	s.press(tcell.KeyUp).see("1 file +1 -0", "waits for lead to review", "stalled: lead has not answered lead-notes", "? lead ")
-	if s.styleOf("waits for lead") == amber || s.styleOf("stalled: lead has") != amber {
+	s.Press(tcell.KeyUp).See("1 file +1 -0", "waits for lead to review", "stalled: lead has not answered lead-notes", "? lead ")
+	if s.StyleOf("waits for lead") == amber || s.StyleOf("stalled: lead has") != amber {
 		t.Errorf("amber is not for what waits for the operator alone:\n%s", s)
 	}
 	if n := strings.Count(heard(), "‹squad:reminder›"); n != 1 {

@@ -10,9 +10,9 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
+	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/planetest"
 	"github.com/squadplane/squad/plane/planetest/fakemodel"
-	"github.com/squadplane/squad/plane/store"
 )
 
 // refusedStart runs squadd, which must refuse, and returns what it says.

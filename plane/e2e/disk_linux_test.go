@@ -10,9 +10,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/planetest"
 	"github.com/squadplane/squad/plane/planetest/fakemodel"
-	"github.com/squadplane/squad/plane/store"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 

@@ -13,12 +13,12 @@ import (
 
 	"github.com/emersion/go-imap/v2"
 
-	"github.com/squadplane/squad/plane/mail"
+	"github.com/squadplane/squad/plane/internal/base/store"
+	"github.com/squadplane/squad/plane/internal/channel/mail"
 	"github.com/squadplane/squad/plane/planetest"
 	"github.com/squadplane/squad/plane/planetest/fakemodel"
 	"github.com/squadplane/squad/plane/planetest/faketelegram"
 	"github.com/squadplane/squad/plane/planetest/mailserver"
-	"github.com/squadplane/squad/plane/store"
 )
 
 const mailOwner, mailScout = "owner@example.org", "plane+scout@example.com"

@@ -10,8 +10,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/squadplane/squad/console/client"
-	"github.com/squadplane/squad/console/login"
+	"github.com/squadplane/squad/console/consoletest"
 	"github.com/squadplane/squad/plane/planetest"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
@@ -104,13 +103,11 @@ func TestMCPLoginThatAnAgentAskedForReachesTheConsole(t *testing.T) {
 	p := planetest.Start(t, planetest.Obey, planetest.NoDocker)
 	issuer := mcpIssue(t)
 	peer, a := mcpServe(t, "sse", issuer.guard), mcpNewAgent(t, p, "scout")
-	console, err := client.New(p.State)
-	planetest.Must(t, err)
-	defer console.Close()
+	console := consoletest.Client(t, p)
 	ctx, cancel := context.WithTimeout(t.Context(), planetest.Patience)
 	defer cancel()
 	told := make(chan string, 2)
-	go func() { told <- fmt.Sprint(login.Run(ctx, console, func(line string) { told <- line })) }()
+	go func() { told <- fmt.Sprint(consoletest.Logins(ctx, console, func(line string) { told <- line })) }()
 
 	tool, arguments := mcpAsk("/mcp add notes " + peer.URL + "/mcp")
 	a.approved(tool, arguments, nil)

@@ -10,10 +10,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/planetest"
 	"github.com/squadplane/squad/plane/planetest/fakegraph"
 	"github.com/squadplane/squad/plane/planetest/fakemodel"
-	"github.com/squadplane/squad/plane/store"
 )
 
 func exchangeMail(verdict, subject, headers string) string {

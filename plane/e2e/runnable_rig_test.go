@@ -52,7 +52,7 @@ func startRunnableFleet(t *testing.T, options ...planetest.Option) *runnableFlee
 		t.Fatalf("%v: %s", err, out)
 	}
 	planetest.Must(t, os.WriteFile(filepath.Join(f.dir, "sudo"), []byte(runnableSudo), 0o755))
-	consoleAgents(t, f.Plane, "scout")
+	f.Squad("new", "scout")
 	return f
 }
 

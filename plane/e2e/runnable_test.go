@@ -13,6 +13,7 @@ import (
 
 	"github.com/gdamore/tcell/v2"
 
+	"github.com/squadplane/squad/console/consoletest"
 	"github.com/squadplane/squad/plane/planetest"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
@@ -199,7 +200,7 @@ steps = "Say hello."
 func TestRunbooksAreSharedAndPickedFromTheMenu(t *testing.T) {
 	t.Parallel()
 	p := planetest.Start(t, planetest.Obey, planetest.NoDocker)
-	consoleAgents(t, p, "scout")
+	p.Squad("new", "scout")
 	p.Configure(strings.ReplaceAll(runspecRunbooks, "\n", "\r\n"))
 	shared := p.Squad("config", "export", "--only", "runbooks")
 	planetest.Lacks(t, shared, "models")
@@ -210,12 +211,12 @@ func TestRunbooksAreSharedAndPickedFromTheMenu(t *testing.T) {
 	}
 	planetest.Contains(t, p.Refused("do", "/runbook run disk-full"), "where is required")
 
-	s := openConsole(t, p, 100, 30).see("scout  scripted")
-	s.write("$5 each").see("go on typing").write("\r").see("> $5 each").press(tcell.KeyCtrlW, tcell.KeyCtrlW)
-	s.write("$ ls").see("> $ ls").press(tcell.KeyCtrlW, tcell.KeyCtrlW)
-	s.write("$").see("Free a full disk", "hello").write("hel").see("¬Free").write("\r").see("heard: Follow the runbook hello")
-	s.write("$disk").see("Free a full disk").write("\r").see("days", "where").write("0\r").press(tcell.KeyRight).write("\r").see("between 1 and 30")
-	s.press(tcell.KeyUp, tcell.KeyBackspace).write("\r\r").see("heard: Follow the runbook disk-full")
+	s := consoletest.Open(t, p, 100, 30).See("scout  scripted")
+	s.Type("$5 each").See("go on typing").Type("\r").See("> $5 each").Press(tcell.KeyCtrlW, tcell.KeyCtrlW)
+	s.Type("$ ls").See("> $ ls").Press(tcell.KeyCtrlW, tcell.KeyCtrlW)
+	s.Type("$").See("Free a full disk", "hello").Type("hel").See("¬Free").Type("\r").See("heard: Follow the runbook hello")
+	s.Type("$disk").See("Free a full disk").Type("\r").See("days", "where").Type("0\r").Press(tcell.KeyRight).Type("\r").See("between 1 and 30")
+	s.Press(tcell.KeyUp, tcell.KeyBackspace).Type("\r\r").See("heard: Follow the runbook disk-full")
 	planetest.Contains(t, p.LastRequest().Last().Text, "Keep 7 days on web. Leave {{other}}.")
 	planetest.Contains(t, p.LastRequest().System, "Free a full disk")
 

@@ -5,6 +5,7 @@ import (
 
 	"github.com/gdamore/tcell/v2"
 
+	"github.com/squadplane/squad/console/consoletest"
 	"github.com/squadplane/squad/plane/planetest"
 	"github.com/squadplane/squad/plane/planetest/fakemodel"
 )
@@ -28,6 +29,6 @@ func TestTheConsoleUnfoldsASpillAsATable(t *testing.T) {
 		fakemodel.CallWith("bash", "command", `seq 10000 | sed 's/.*/{"row":&}/' | paste -sd, | sed 's/.*/[&]/'`), fakemodel.Say("Listed.")))
 	p.Squad("new", "scout")
 	p.Squad("wake", "list them")
-	s := openConsole(t, p, 80, 30).see("left out", "Listed.", "^O fold")
-	s.press(tcell.KeyCtrlO).see("│     1 ", "│    12 ", "¬left out").press(tcell.KeyEnd).see("│  9999 ", "read just now")
+	s := consoletest.Open(t, p, 80, 30).See("left out", "Listed.", "^O fold")
+	s.Press(tcell.KeyCtrlO).See("│     1 ", "│    12 ", "¬left out").Press(tcell.KeyEnd).See("│  9999 ", "read just now")
 }

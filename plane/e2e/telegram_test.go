@@ -10,10 +10,10 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/planetest"
 	"github.com/squadplane/squad/plane/planetest/fakemodel"
 	"github.com/squadplane/squad/plane/planetest/faketelegram"
-	"github.com/squadplane/squad/plane/store"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 

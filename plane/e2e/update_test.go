@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"archive/tar"
 	"compress/gzip"
 	"crypto/sha256"
 	"fmt"
@@ -9,13 +10,13 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/squadplane/squad/console/release"
 	"github.com/squadplane/squad/plane/planetest"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 	"github.com/squadplane/squad/proto/statedir"
@@ -33,21 +34,28 @@ func updateRelease(t *testing.T, version string, scripts map[string]string) stri
 	for name, script := range scripts {
 		planetest.Must(t, os.WriteFile(filepath.Join(programs, name), []byte(script), 0o755))
 	}
-	name, hash := release.ArchiveName(version, release.Here()), sha256.New()
+	name, hash := updateArchive(version), sha256.New()
 	file, err := os.Create(filepath.Join(folder, name))
 	planetest.Must(t, err)
 	defer file.Close()
 	zipped, err := gzip.NewWriterLevel(io.MultiWriter(file, hash), gzip.NoCompression)
 	planetest.Must(t, err)
-	planetest.Must(t, release.Tar(zipped, programs))
+	files := tar.NewWriter(zipped)
+	planetest.Must(t, files.AddFS(os.DirFS(programs)))
+	planetest.Must(t, files.Close())
 	planetest.Must(t, zipped.Close())
-	planetest.Must(t, os.WriteFile(filepath.Join(folder, release.SumsName), fmt.Appendf(nil, "%x  %s\n", hash.Sum(nil), name), 0o644))
+	planetest.Must(t, os.WriteFile(filepath.Join(folder, "SHA256SUMS"), fmt.Appendf(nil, "%x  %s\n", hash.Sum(nil), name), 0o644))
 	return folder
+}
+
+// updateArchive is the name that docs/install.md gives this platform's archive.
+func updateArchive(version string) string {
+	return fmt.Sprintf("squad_%s_%s_%s.tar.gz", version, runtime.GOOS, runtime.GOARCH)
 }
 
 // updateStubs is a release whose squadd is a shell script, to which $2 is the state directory.
 func updateStubs(squadd string) map[string]string {
-	return map[string]string{"squad": "#!/bin/sh\n", "squadd": "#!/bin/sh\n" + squadd, "squad-guest-linux-" + release.Here().Arch: "guest"}
+	return map[string]string{"squad": "#!/bin/sh\n", "squadd": "#!/bin/sh\n" + squadd, "squad-guest-linux-" + runtime.GOARCH: "guest"}
 }
 
 // updateIs fails unless the programs are as built, with version added to their ends.
@@ -70,7 +78,7 @@ func TestABrokenUpdateRollsBackWithNothingLost(t *testing.T) {
 	transcript, squadd := p.Squad("transcript"), filepath.Join(planetest.Bin(t), "squadd")
 	intact := func() {
 		t.Helper()
-		updateIs(t, "", filepath.Join(p.Bin, "squad"), filepath.Join(p.Bin, "squadd"), filepath.Join(p.Bin, "squad-guest-linux-"+release.Here().Arch))
+		updateIs(t, "", filepath.Join(p.Bin, "squad"), filepath.Join(p.Bin, "squadd"), filepath.Join(p.Bin, "squad-guest-linux-"+runtime.GOARCH))
 		if now := p.Squad("transcript"); !strings.HasPrefix(now, transcript) {
 			t.Errorf("the transcript was\n%s\nand is\n%s", transcript, now)
 		}
@@ -80,7 +88,7 @@ func TestABrokenUpdateRollsBackWithNothingLost(t *testing.T) {
 	}
 
 	tampered, pid := updateRelease(t, "v2.0.0", updateStubs("")), p.Status().GetPid()
-	connectRun(t, "sh", "-c", `echo >>"$0"/$1`, tampered, release.ArchiveName("v2.0.0", release.Here()))
+	connectRun(t, "sh", "-c", `echo >>"$0"/$1`, tampered, updateArchive("v2.0.0"))
 	planetest.Contains(t, p.Refused("update", "--from", tampered), "does not match its checksum")
 	planetest.Contains(t, p.Refused("update", "--from", updateRelease(t, "v2.0.0", map[string]string{"squad": "junk", "squadd": "junk"})), "does not run here")
 	if p.Status().GetPid() != pid {

@@ -14,9 +14,9 @@ import (
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
 
+	"github.com/squadplane/squad/plane/internal/base/store"
+	"github.com/squadplane/squad/plane/internal/loop/turn"
 	"github.com/squadplane/squad/plane/planetest/fakemodel"
-	"github.com/squadplane/squad/plane/store"
-	"github.com/squadplane/squad/plane/turn"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 

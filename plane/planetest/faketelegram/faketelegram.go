@@ -14,7 +14,7 @@ import (
 	"time"
 	"unicode/utf16"
 
-	"github.com/squadplane/squad/plane/watch"
+	"github.com/squadplane/squad/plane/internal/base/broadcast"
 )
 
 // Object is a JSON object.
@@ -61,7 +61,7 @@ type Server struct {
 
 	mu      sync.Mutex
 	bots    map[string]*Bot
-	arrived watch.Signal
+	arrived broadcast.Signal
 }
 
 // Start serves until the test ends.

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/squadplane/squad/plane/internal/base/text"
 	"github.com/squadplane/squad/plane/planetest"
-	"github.com/squadplane/squad/plane/text"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 

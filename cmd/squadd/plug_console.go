@@ -1,9 +1,0 @@
-package main
-
-import "github.com/squadplane/squad/plane/screen"
-
-func (w *wiring) plugConsole() error {
-	w.turns.Settings.Check(screen.Check)
-	w.commands.Add(screen.Commands()...)
-	return nil
-}

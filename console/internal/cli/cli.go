@@ -1,0 +1,163 @@
+// Package cli is the squad command line. Each family of commands has a file, and a line in commands.
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/squadplane/squad/console/internal/sanitize"
+	"github.com/squadplane/squad/proto/dial"
+)
+
+// commands returns the tree of commands, in the order of the help.
+func commands() *command {
+	root := &command{summary: "Always-on AI agents on a machine you own", run: runStatus, offline: true, sub: slices.Concat([]*command{
+		newCommand(),
+		lsCommand(),
+		wakeCommand(),
+		chatCommand(),
+		stopCommand(),
+		doCommand(),
+		logsCommand(),
+		transcriptCommand(),
+		approvalsCommand(),
+		approveCommand(),
+		denyCommand(),
+		shCommand(),
+		cpCommand(),
+	}, folderCommands(), serveCommands(), mcpCommands(), hostsCommands(), connectCommands(), backupCommands(), []*command{
+		rmCommand(),
+		keyCommand(),
+		configCommand(),
+		completionCommand(),
+		helpCommand(),
+	})}
+	root.flags = []cli.Flag{toggle("version", "print the version")}
+	root.link("squad")
+	return root
+}
+
+// unlimited is the most of a command that takes free text.
+const unlimited = -1
+
+// command is one row of the table that parsing, help and completion all read.
+type command struct {
+	name, args, summary, detail string
+	flags                       []cli.Flag
+	// least and most bound the number of arguments.
+	least, most int
+	sub         []*command
+	run         func(*session) error
+	// offline says that run is not preceded by a login to the plane's server.
+	offline bool
+	// complete lists what could follow the session's arguments.
+	complete func(*session) []string
+	// path is the command as typed, such as "squad key set".
+	path string
+}
+
+// link fills in what every command has.
+func (c *command) link(path string) {
+	c.path = path
+	c.flags = append(c.flags,
+		option("state", "the plane's state `DIR` (default: $SQUAD_STATE, else ~/.squad)"),
+		toggle("json", "print the API's messages, one per line"),
+		toggle("help", "show this help"))
+	for _, sub := range c.sub {
+		sub.link(path + " " + sub.name)
+	}
+}
+
+func (c *command) subNames() []string {
+	names := make([]string, len(c.sub))
+	for i, sub := range c.sub {
+		names[i] = sub.name
+	}
+	return names
+}
+
+func option(name, usage string) cli.Flag { return &cli.StringFlag{Name: name, Usage: usage} }
+
+func toggle(name, usage string) cli.Flag {
+	return &cli.BoolFlag{Name: name, Usage: usage, DisableDefaultText: true}
+}
+
+// exit is an error with an exit status other than 1, or with nothing left to say.
+type exit struct {
+	status int
+	text   string
+}
+
+func (e *exit) Error() string { return e.text }
+
+// misuse returns the error for a line that is not a way to call c.
+func (c *command) misuse(format string, args ...any) error {
+	return &exit{status: 2, text: fmt.Sprintf(format, args...) + " (see " + strings.Replace(c.path, "squad", "squad help", 1) + ")"}
+}
+
+// Run carries out a command line, given without the program's name, and returns the exit status.
+func Run(args []string) int {
+	err := dispatch(commands(), args)
+	if err == nil {
+		return 0
+	}
+	if text := sanitize.Line(err.Error()); text != "" {
+		fmt.Fprintln(os.Stderr, "squad: "+text)
+	}
+	if e, ok := errors.AsType[*exit](err); ok {
+		return e.status
+	}
+	return 1
+}
+
+func dispatch(root *command, args []string) error {
+	if len(args) > 0 && args[0] == completeWord {
+		return printCompletions(root, args[1:])
+	}
+	if len(args) > 0 && args[0] == dial.ServerWord {
+		root, args = serverCommands(), args[1:]
+	}
+	l, err := parse(root, args)
+	switch {
+	case err != nil:
+		return err
+	case l.help:
+		printHelp(l.command)
+		return nil
+	}
+	if err := l.check(); err != nil {
+		return err
+	}
+	return l.invoke(func(s *session) error {
+		if !s.command.offline {
+			if err := s.login(); err != nil {
+				return err
+			}
+		}
+		return s.command.run(s)
+	})
+}
+
+// invoke reads the line's flags and calls run with a session for it.
+func (l *line) invoke(run func(*session) error) error {
+	app := &cli.App{
+		Name:           l.command.path,
+		Flags:          l.command.flags,
+		HideHelp:       true,
+		ExitErrHandler: func(*cli.Context, error) {},
+		OnUsageError:   func(_ *cli.Context, err error, _ bool) error { return l.command.misuse("%v", err) },
+		Action: func(flags *cli.Context) error {
+			s, err := newSession(l, flags)
+			if err != nil {
+				return err
+			}
+			return s.finish(run(s))
+		},
+	}
+	return app.Run(append([]string{app.Name}, l.flags...))
+}

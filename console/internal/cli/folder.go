@@ -1,0 +1,127 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/squadplane/squad/console/internal/localdir"
+	"github.com/squadplane/squad/proto/show"
+	pb "github.com/squadplane/squad/proto/squad/v1"
+)
+
+func folderCommands() []*command { return []*command{pullCommand()} }
+
+// folderFlags are more flags of `new`.
+func folderFlags() []cli.Flag {
+	return []cli.Flag{option("from", "copy `DIR` into its workspace, with its git history and without ignored files")}
+}
+
+func createAgent(s *session, req *pb.CreateAgentRequest) (*pb.CreateAgentResponse, error) {
+	if !s.flag.IsSet("from") {
+		return s.plane.CreateAgent(s.ctx, req)
+	}
+	dir, err := s.folderFlag("from")
+	if err != nil {
+		return nil, err
+	}
+	home, _ := os.UserHomeDir() // Without one, there is nothing to protect.
+	for _, private := range []string{home, s.plane.StateDir} {
+		if full, err := localdir.Resolve(private); private != "" && err == nil && strings.HasPrefix(full+"/", strings.TrimSuffix(dir, "/")+"/") {
+			return nil, fmt.Errorf("%s holds %s, and so your keys; name a project's folder", dir, private)
+		}
+	}
+	// Caught, so that the copy of the history is cleared away.
+	ctx, stop := signal.NotifyContext(s.ctx, os.Interrupt)
+	defer stop()
+	made, err := importFolder(ctx, s, req, dir)
+	if ctx.Err() != nil {
+		return nil, &exit{status: interrupted, text: "interrupted"}
+	}
+	return &pb.CreateAgentResponse{Agent: made.GetAgent()}, err
+}
+
+// folderFlag returns the real path of the folder that a flag names.
+func (s *session) folderFlag(name string) (string, error) {
+	dir := s.flag.String(name)
+	if dir == "" {
+		return "", s.command.misuse("--%s needs a folder", name)
+	}
+	// A shell leaves the ~ in --from=~/project.
+	if rest, found := strings.CutPrefix(dir, "~/"); found {
+		dir = filepath.Join(os.Getenv("HOME"), rest)
+	}
+	return localdir.Resolve(dir)
+}
+
+func importFolder(ctx context.Context, s *session, req *pb.CreateAgentRequest, dir string) (*pb.ImportFolderResponse, error) {
+	host, err := os.Hostname()
+	if err != nil {
+		return nil, err
+	}
+	bar := &progress{to: s.err}
+	defer bar.clear()
+	bar.show("reading the folder")
+	files, err := localdir.Gather(ctx, dir)
+	if err != nil {
+		return nil, err
+	}
+	defer files.Close()
+	bar.clear()
+	if files.Within != "" {
+		s.err.print(s.err.Note("it is only a part of the repository " + files.Within + ", so no history goes along"))
+	}
+	for _, name := range files.Secrets() {
+		s.err.print(s.err.Note(show.Path(name) + " is not ignored, so it goes along"))
+	}
+	s.err.print(s.err.Note(fmt.Sprintf("copying %s (files: %d)", megabytes(files.Bytes), len(files.Files))))
+	bar.show("starting the sandbox")
+	stream, err := s.plane.ImportFolder(ctx)
+	if err != nil {
+		return nil, err
+	}
+	start := &pb.ImportStart{Agent: req, Source: &pb.FolderSource{Host: host, Path: strings.ToValidUTF8(dir, "\uFFFD")}}
+	var sent int64
+	return sendArchive(stream, &pb.ImportFolderRequest{Part: &pb.ImportFolderRequest_Start{Start: start}},
+		func(chunk []byte) *pb.ImportFolderRequest {
+			sent = min(sent+int64(len(chunk)), files.Bytes)
+			bar.show("sent " + megabytes(sent) + " of " + megabytes(files.Bytes))
+			return &pb.ImportFolderRequest{Part: &pb.ImportFolderRequest_Chunk{Chunk: chunk}}
+		}, files.Pack)
+}
+
+func megabytes(n int64) string { return fmt.Sprintf("%.1f MB", float64(n)/1e6) }
+
+// progress is a line that is rewritten at a terminal. Elsewhere it is printed now and then.
+type progress struct {
+	to    *output
+	last  time.Time
+	drawn bool
+}
+
+func (p *progress) show(line string) {
+	switch since := time.Since(p.last); {
+	case p.to.terminal && (!p.drawn || since > 100*time.Millisecond):
+		p.to.print("\r\x1b[K" + line)
+		p.drawn = true
+	case p.last.IsZero():
+	case since > 5*time.Second:
+		p.to.print(p.to.Note(line))
+	default:
+		return
+	}
+	p.last = time.Now()
+}
+
+func (p *progress) clear() {
+	if p.drawn {
+		p.to.print("\r\x1b[K")
+		p.drawn = false
+	}
+}

@@ -1,0 +1,148 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/squadplane/squad/console/internal/render"
+	"github.com/squadplane/squad/console/internal/tty"
+	"github.com/squadplane/squad/proto/show"
+	pb "github.com/squadplane/squad/proto/squad/v1"
+)
+
+// interrupted is the exit status that shells give to ^C.
+const interrupted = 130
+
+const quoteHint = "To send all the words as the message, put them in one pair of quotes"
+
+func wakeCommand() *command {
+	return &command{
+		name: "wake", args: "[NAME] TEXT|-", summary: "Send a message and wait for the answer", least: 1, most: unlimited,
+		detail: `The answer alone goes to standard output, and the moves to standard error.
+With - the text is read from standard input. Leaving does not stop the turn.`,
+		flags: []cli.Flag{
+			toggle("detach", "return once the message is stored"),
+			option("timeout", "stop waiting after this `DURATION`, such as 90s or 10m"),
+		},
+		run: runWake, complete: first(agentNames),
+	}
+}
+
+func runWake(s *session) error {
+	timeout, err := wakeTimeout(s)
+	if err != nil {
+		return err
+	}
+	agent, words, err := address(s)
+	if err != nil {
+		return err
+	}
+	text := strings.Join(words, " ")
+	if text == "-" {
+		if text, err = tty.ReadText(os.Stdin); err != nil {
+			return err
+		}
+	}
+	if s.flag.Bool("detach") {
+		err = detach(s, agent, text)
+	} else {
+		err = await(s, &pb.WakeRequest{Agent: agent, Text: text}, timeout)
+	}
+	if status.Code(err) == codes.NotFound && len(s.args) == 2 && s.arg(1) != "-" {
+		return fmt.Errorf("%s (%s)", s.plane.Explain(err), quoteHint)
+	}
+	return err
+}
+
+func wakeTimeout(s *session) (time.Duration, error) {
+	if !s.flag.IsSet("timeout") {
+		return 0, nil
+	}
+	text := s.flag.String("timeout")
+	unit := ""
+	if strings.Trim(text, "0123456789.") == "" {
+		// A bare number is seconds, as for timeout(1).
+		unit = "s"
+	}
+	timeout, err := time.ParseDuration(text + unit)
+	if err != nil || timeout <= 0 {
+		return 0, s.command.misuse("--timeout %q is not a length of time; write it like 90s or 10m", text)
+	}
+	return timeout, nil
+}
+
+// address splits the arguments into an agent's name and the words of the text. The usual forms,
+// a quoted text with or without a name, cost no call.
+func address(s *session) (agent string, words []string, err error) {
+	head := s.arg(0)
+	switch {
+	case len(s.args) == 2:
+		return head, s.args[1:], nil
+	case head == "" || head == "-" || hasSpace(head):
+		return "", s.args, nil
+	}
+	names, err := s.plane.AgentNames(s.ctx)
+	if err != nil {
+		return "", nil, err
+	}
+	named := slices.Contains(names, strings.ToLower(head))
+	switch near := show.Nearest(head, names); {
+	case named && len(s.args) == 1:
+		return "", nil, s.command.misuse("what should %s do? Add the text: squad wake %[1]s \"TEXT\"", head)
+	case named:
+		return strings.ToLower(head), s.args[1:], nil
+	case near != "" && len(s.args) > 1:
+		return "", nil, fmt.Errorf("there is no agent %q; did you mean %q? (%s)", head, near, quoteHint)
+	}
+	return "", s.args, nil
+}
+
+func detach(s *session, agent, text string) error {
+	r, err := s.plane.SendMessage(s.ctx, &pb.SendMessageRequest{Agent: agent, Text: text})
+	switch {
+	case err != nil:
+		return err
+	case s.json:
+		s.out.message(r)
+	default:
+		s.err.print(s.err.Note(fmt.Sprintf("sent to %s; follow it with squad logs %[1]s", r.GetReceipt().GetAgent())))
+	}
+	return nil
+}
+
+func await(s *session, req *pb.WakeRequest, timeout time.Duration) error {
+	signalled, stop := signal.NotifyContext(s.ctx, os.Interrupt)
+	defer stop()
+	// Not a deadline, which gRPC would pass on for the plane to report in its own words.
+	ctx, cancel := context.WithCancel(signalled)
+	defer cancel()
+	if timeout > 0 {
+		defer time.AfterFunc(timeout, cancel).Stop()
+	}
+	view := newTurnView(s, s.err)
+	end, err := view.take(ctx, req)
+	switch {
+	case err == nil && end.GetOutcome() != pb.TurnOutcome_TURN_OUTCOME_ANSWERED:
+		return errors.New(render.Unanswered(end))
+	case err == nil:
+		if !s.json {
+			s.out.document(end.GetAnswer())
+		}
+		return nil
+	case signalled.Err() != nil:
+		return &exit{status: interrupted, text: "interrupted; " + view.goesOn()}
+	case ctx.Err() != nil:
+		return fmt.Errorf("timed out after %s; %s", timeout, view.goesOn())
+	}
+	return err
+}

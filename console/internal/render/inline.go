@@ -1,0 +1,200 @@
+package render
+
+import (
+	"bytes"
+	"strings"
+	"sync"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/yuin/goldmark/ast"
+	"github.com/yuin/goldmark/parser"
+	"github.com/yuin/goldmark/text"
+	"github.com/yuin/goldmark/util"
+
+	"github.com/squadplane/squad/console/internal/sanitize"
+)
+
+const (
+	markup = "*_~`[]<&\\"
+	// Markup that is still open after so many bytes, or so many words that could have closed it,
+	// is shown as written. That bounds both the wait and the work.
+	longestHold = 1024
+	mostTries   = 12
+)
+
+// inline writes a line a word at a time, holding back words whose markup may yet be closed.
+type inline struct {
+	sheet *sheet
+	style Style
+	held  []byte
+	// marked says that held has markup in it, and fresh that its last word has.
+	marked, fresh bool
+	tries         int
+}
+
+func (in *inline) add(r rune) {
+	if !in.marked && ideograph(r) || len(in.held) >= longestHold {
+		in.end()
+	}
+	in.held = utf8.AppendRune(in.held, r)
+	switch {
+	case strings.ContainsRune(markup, r):
+		in.marked, in.fresh = true, true
+	case r != ' ' && (!in.marked || !strings.ContainsRune("。，、！？", r)):
+		// The word goes on.
+	case !in.marked:
+		in.end()
+	case in.fresh:
+		in.fresh = false
+		in.tries++
+		if row, open := readInline(in.held, in.style); !open || in.tries == mostTries {
+			in.write(row...)
+		}
+	}
+}
+
+// partial returns the word being written, if no later markup can change how it looks.
+func (in *inline) partial() string {
+	// A ! may open an image, and a tab is as wide as its place makes it.
+	if in.marked || bytes.ContainsAny(in.held, "!\t") {
+		return ""
+	}
+	return string(in.held)
+}
+
+func (in *inline) end() {
+	if !in.marked {
+		in.write(Span{string(in.held), in.style})
+		return
+	}
+	row, _ := readInline(in.held, in.style)
+	in.write(row...)
+}
+
+func (in *inline) write(spans ...Span) {
+	in.sheet.words(spans...)
+	in.held, in.marked, in.fresh, in.tries = in.held[:0], false, false, 0
+}
+
+// inlineParser knows no blocks but the paragraph, and no HTML, which is therefore shown as written.
+var inlineParser = sync.OnceValue(func() parser.Parser {
+	return parser.NewParser(
+		parser.WithBlockParsers(util.Prioritized(parser.NewParagraphParser(), 1)),
+		parser.WithInlineParsers(
+			util.Prioritized(parser.NewCodeSpanParser(), 1), util.Prioritized(parser.NewLinkParser(), 2),
+			util.Prioritized(parser.NewAutoLinkParser(), 3), util.Prioritized(parser.NewEmphasisParser(), 4),
+			util.Prioritized(tildes{}, 5)))
+})
+
+// readInline styles part of a line, and reports whether any markup in it is left open.
+func readInline(source []byte, style Style) (row Row, open bool) {
+	trimmed := bytes.TrimRight(source, " \t")
+	w := inlineWalk{source: bytes.TrimLeft(trimmed, " \t")}
+	w.put(string(trimmed[:len(trimmed)-len(w.source)]), style)
+	w.children(inlineParser().Parse(text.NewReader(w.source)), style)
+	w.put(string(source[len(trimmed):]), style)
+	return w.row, w.open || w.brackets > 0
+}
+
+type inlineWalk struct {
+	source   []byte
+	row      Row
+	open     bool
+	brackets int
+}
+
+func (w *inlineWalk) put(text string, style Style) {
+	if text != "" {
+		w.row = append(w.row, Span{text, style})
+	}
+}
+
+func (w *inlineWalk) children(parent ast.Node, style Style) {
+	for node := parent.FirstChild(); node != nil; node = node.NextSibling() {
+		switch n := node.(type) {
+		case *ast.Text:
+			if n.IsRaw() {
+				w.put(string(n.Segment.Value(w.source)), style)
+			} else {
+				w.findOpen(n.Segment)
+				w.put(unescape(n.Segment.Value(w.source)), style)
+			}
+		case *ast.CodeSpan:
+			w.children(n, style&^style.Ink()|code)
+		case *ast.Emphasis:
+			w.children(n, style|[...]Style{struck: Strike, 1: Italic, 2: Bold}[n.Level])
+		case *ast.Link:
+			w.link(n, n.Destination, style)
+		case *ast.Image:
+			w.link(n, n.Destination, style)
+		case *ast.AutoLink:
+			w.put(string(n.Label(w.source)), style|Underline)
+		default:
+			w.children(n, style)
+		}
+	}
+}
+
+// link always shows where it leads, so that its words cannot pass for another address.
+func (w *inlineWalk) link(n ast.Node, destination []byte, style Style) {
+	from := len(w.row)
+	w.children(n, style|Underline)
+	if address := unescape(destination); address != w.row[from:].Text() {
+		w.put(" ("+address+")", Dim)
+	}
+}
+
+// findOpen looks through literal text for markup that later words could close.
+func (w *inlineWalk) findOpen(s text.Segment) {
+	for i := s.Start; i < s.Stop; i++ {
+		before, _ := utf8.DecodeLastRune(w.source[:i])
+		followed := i+1 < len(w.source) && w.source[i+1] != ' '
+		switch w.source[i] {
+		case '\\':
+			i++
+		case '`':
+			w.open = true
+		case '*':
+			w.open = w.open || followed
+		case '~':
+			w.open = w.open || followed && before == '~'
+		case '_':
+			w.open = w.open || followed && !unicode.IsLetter(before) && !unicode.IsDigit(before)
+		case '[':
+			w.brackets++
+		case ']':
+			w.brackets = max(w.brackets-1, 0)
+		}
+	}
+}
+
+// unescape cleans again, since an entity can name any control.
+func unescape(source []byte) string {
+	resolved := util.UnescapePunctuations(util.ResolveNumericReferences(util.ResolveEntityNames(source)))
+	return strings.ReplaceAll(sanitize.Clean(string(resolved)), "\n", " ")
+}
+
+// struck is the level of emphasis that stands for ~~this~~.
+const struck = 0
+
+// tildes parses ~~this~~. Goldmark's extension for it comes in a package that compiles its
+// patterns whenever the program starts.
+type tildes struct{}
+
+func (tildes) Trigger() []byte                           { return []byte{'~'} }
+func (tildes) IsDelimiter(b byte) bool                   { return b == '~' }
+func (tildes) CanOpenCloser(a, b *parser.Delimiter) bool { return a.Char == b.Char }
+func (tildes) OnMatch(int) ast.Node                      { return ast.NewEmphasis(struck) }
+
+func (t tildes) Parse(_ ast.Node, block text.Reader, pc parser.Context) ast.Node {
+	line, at := block.PeekLine()
+	run := parser.ScanDelimiter(line, block.PrecendingCharacter(), 2, t)
+	if run == nil {
+		return nil
+	}
+	run.Segment = at.WithStop(at.Start + run.OriginalLength)
+	block.Advance(run.OriginalLength)
+	pc.PushDelimiter(run)
+	return run
+}

@@ -1,0 +1,138 @@
+// Package backup copies a running plane to one file, and loads such a file into an empty plane. It
+// has no bucket. docs/backup.md describes the file.
+package backup
+
+import (
+	"bufio"
+	"context"
+	"runtime/debug"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/squadplane/squad/plane/internal/base/fault"
+	"github.com/squadplane/squad/plane/internal/base/store"
+	"github.com/squadplane/squad/plane/internal/core/agent"
+	"github.com/squadplane/squad/plane/internal/core/feed"
+	"github.com/squadplane/squad/plane/internal/core/sandboxes"
+	"github.com/squadplane/squad/plane/internal/loop/turn"
+	"github.com/squadplane/squad/proto/chunk"
+	squadv1 "github.com/squadplane/squad/proto/squad/v1"
+)
+
+// stall is how long a client may keep a sandbox frozen by not reading.
+const stall = time.Minute
+
+var (
+	errBusy      = fault.Precondition.New("another backup or restore is in progress; wait for it to end")
+	errRestoring = fault.Precondition.New("a backup is being restored into this plane; wait for it to end")
+)
+
+// Service is BackupService.
+type Service struct {
+	squadv1.UnimplementedBackupServiceServer
+	plane   turn.Deps
+	boxes   *sandboxes.Boxes
+	dir     string
+	folders []string
+	restart func()
+
+	busy      sync.Mutex
+	restoring atomic.Bool
+}
+
+// New returns the service of the plane in dir. folders are those of dir that go with the agents'
+// volumes; they are flat, and their files only grow or are replaced whole. restart must stop the
+// plane and start it again, calling Finish.
+func New(plane turn.Deps, boxes *sandboxes.Boxes, dir string, folders []string, restart func()) *Service {
+	s := &Service{plane: plane, boxes: boxes, dir: dir, folders: folders, restart: restart}
+	// What was made now would be lost when the store is replaced.
+	frozen := func() error {
+		if s.restoring.Load() {
+			return errRestoring
+		}
+		return nil
+	}
+	plane.Settings.Check(func(*squadv1.Settings) error { return frozen() })
+	plane.Agents.Hook(agent.Hooks{Create: func(*store.Tx, string) error { return frozen() }})
+	return s
+}
+
+// Register serves BackupService.
+func (s *Service) Register(g *grpc.Server) { squadv1.RegisterBackupServiceServer(g, s) }
+
+// Backup implements BackupService.
+func (s *Service) Backup(req *squadv1.BackupRequest, stream squadv1.BackupService_BackupServer) error {
+	if !s.busy.TryLock() {
+		return errBusy
+	}
+	defer s.busy.Unlock()
+	defer debug.FreeOSMemory()
+	ctx, cancel := context.WithCancelCause(stream.Context())
+	defer cancel(nil)
+	send := func(resp *squadv1.BackupResponse) error {
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		// Only the handler's return unblocks a Send.
+		sent := make(chan error, 1)
+		go func() { sent <- stream.Send(resp) }()
+		select {
+		case err := <-sent:
+			return err
+		case <-time.After(stall):
+			cancel(fault.Aborted.New("the backup was given up, because nothing of it was read for a minute"))
+		case <-ctx.Done():
+		}
+		return context.Cause(ctx)
+	}
+	out := bufio.NewWriterSize(chunk.Writer(func(bytes []byte) error {
+		return send(&squadv1.BackupResponse{Part: &squadv1.BackupResponse_Chunk{Chunk: bytes}})
+	}), chunk.Size)
+	contents, err := s.write(ctx, out, req, func(what string) error {
+		return send(&squadv1.BackupResponse{Part: &squadv1.BackupResponse_Progress{Progress: what}})
+	})
+	if err == nil {
+		err = out.Flush()
+	}
+	if err != nil {
+		return store.Full(s.dir, err)
+	}
+	said := "a backup was taken, without the secrets"
+	if contents.GetSecrets() {
+		said = "a backup was taken, with the secrets under a passphrase"
+	}
+	s.plane.Feed.Say(feed.Line{Label: "backup", Text: said})
+	return send(&squadv1.BackupResponse{Part: &squadv1.BackupResponse_Contents{Contents: contents}})
+}
+
+// Restore implements BackupService.
+func (s *Service) Restore(stream squadv1.BackupService_RestoreServer) error {
+	first, err := stream.Recv()
+	if err != nil {
+		return fault.Invalid.New("no backup was sent: %w", err)
+	}
+	if !s.busy.TryLock() {
+		return errBusy
+	}
+	passphrase := first.GetPassphrase()
+	in := &chunk.Reader{Next: func() (_ []byte, err error) {
+		req := first
+		if first = nil; req == nil {
+			req, err = stream.Recv()
+		}
+		return req.GetChunk(), err
+	}}
+	s.restoring.Store(true)
+	contents, err := s.stage(stream.Context(), in, passphrase)
+	debug.FreeOSMemory()
+	if err != nil {
+		s.restoring.Store(false)
+		s.busy.Unlock()
+		return err
+	}
+	defer s.restart()
+	return stream.SendAndClose(&squadv1.RestoreResponse{Contents: contents})
+}

@@ -1,0 +1,133 @@
+// Package info tells how an agent stands: to the operator as /info, and to the agent itself as
+// console_status.
+package info
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/squadplane/squad/plane/internal/base/store"
+	"github.com/squadplane/squad/plane/internal/core/command"
+	"github.com/squadplane/squad/plane/internal/core/conversation"
+	"github.com/squadplane/squad/plane/internal/core/tool"
+	"github.com/squadplane/squad/plane/internal/core/tool/spill"
+	"github.com/squadplane/squad/plane/internal/loop/turn"
+	"github.com/squadplane/squad/proto/show"
+	squadv1 "github.com/squadplane/squad/proto/squad/v1"
+	"github.com/squadplane/squad/sandbox"
+)
+
+// recent is how many replies the cache's hit rate is taken over.
+const recent = 50
+
+// Fact is one labelled line. An empty one is left out.
+type Fact struct {
+	Label string
+	Tell  func(agent string) string
+}
+
+// Board holds the facts. Features add theirs while wiring; the agent reads every one of them, so
+// none may hold a secret.
+type Board struct {
+	turns    *turn.Runner
+	stateDir string
+	facts    []Fact
+}
+
+// New returns a board with the loop's own facts.
+func New(turns *turn.Runner, stateDir string) *Board {
+	b := &Board{turns: turns, stateDir: stateDir}
+	b.Add(
+		Fact{"time", func(string) string { return time.Now().Format("Monday 2006-01-02 15:04:05 MST (-07:00)") }},
+		Fact{"model", b.model},
+		Fact{"spent", turns.Meter.Describe},
+		Fact{"gated tools", b.levels},
+	)
+	return b
+}
+
+// Add appends facts.
+func (b *Board) Add(facts ...Fact) { b.facts = append(b.facts, facts...) }
+
+func (b *Board) model(name string) string {
+	m, err := b.turns.Models.For(name)
+	if err != nil {
+		return "none: " + err.Error()
+	}
+	return m.Name
+}
+
+func (b *Board) levels(name string) string {
+	var gated []string
+	for _, t := range b.turns.Gate.All(name) {
+		if level := b.turns.Gate.Level(name, t); level != tool.Autonomous && len(gated) < 40 {
+			gated = append(gated, fmt.Sprintf("%s (%s)", t.Name, level))
+		}
+	}
+	return strings.Join(gated, ", ")
+}
+
+func (b *Board) rows(name string) (rows []string, err error) {
+	for _, fact := range b.facts {
+		if told := fact.Tell(name); told != "" {
+			rows = append(rows, fact.Label+"\t"+strings.ReplaceAll(told, "\n", "\n\t"))
+		}
+	}
+	more, err := store.Read(b.turns.DB, func(tx *store.Tx) ([]string, error) { return b.conversation(tx, name) })
+	return append(rows, more...), err
+}
+
+func (b *Board) conversation(tx *store.Tx, name string) ([]string, error) {
+	head, err := conversation.Head(tx, name)
+	if err != nil {
+		return nil, err
+	}
+	var replies, used, prompts, cached int64
+	condensed := ""
+	err = conversation.Scan(tx, conversation.Span{Conversation: head.GetConversation(), Before: head.GetSeq() + 1}, func(e *squadv1.Entry) bool {
+		if e.GetSummary() != nil && replies == 0 {
+			condensed = ", and condensed since"
+		}
+		if u := e.GetReply().GetUsage(); u != nil {
+			prompt := u.GetInputTokens() + u.GetCachedInputTokens() + u.GetCacheWriteTokens()
+			if used == 0 && e.GetReply().GetPrefix() != 0 {
+				used = prompt + u.GetOutputTokens()
+			}
+			replies, prompts, cached = replies+1, prompts+prompt, cached+u.GetCachedInputTokens()
+		}
+		return replies < recent
+	})
+	rows := []string{fmt.Sprintf("conversation\t%d: %d entries, %d queued", head.GetConversation(), head.GetSeq(), b.turns.Agents.Get(name).GetQueued())}
+	if m, err := b.turns.Models.For(name); err == nil {
+		rows = append(rows, fmt.Sprintf("context\t%s of %s tokens (%d%%) at the last reply%s", show.Count(used), show.Count(m.Context), 100*used/m.Context, condensed))
+	}
+	if prompts > 0 {
+		rows = append(rows, fmt.Sprintf("cache hits\t%d%% of input over the last %d replies", 100*cached/prompts, replies))
+	}
+	return append(rows, "workspace\t"+sandbox.Workspace, "scratch\t"+spill.Folder(head.GetConversation())), err
+}
+
+// Command returns /info.
+func (b *Board) Command() command.Command {
+	return command.Command{
+		Name: "info", Summary: "its model, spend, context, cache hit rate, sandbox and paths",
+		Run: func(_ context.Context, c command.Call) (string, error) {
+			rows, err := b.rows(c.Agent)
+			return command.Columns(append(rows, "plane's state\t"+b.stateDir)), err
+		},
+	}
+}
+
+// Tool returns console_status.
+func (b *Board) Tool() *tool.Tool {
+	run := func(_ context.Context, call tool.Call, _ struct{}) (tool.Result, error) {
+		rows, err := b.rows(call.Agent)
+		return tool.Result{Text: command.Columns(rows)}, err
+	}
+	return tool.New(tool.Spec[struct{}]{
+		Name: "console_status", Description: "Get the date and time, what you have spent today, and your settings.",
+		Run: run, Resume: run,
+	})
+}

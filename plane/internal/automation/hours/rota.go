@@ -1,0 +1,179 @@
+// Package hours holds the operator's working hours. They are settings, so it has no bucket.
+package hours
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/squadplane/squad/plane/internal/base/fault"
+	"github.com/squadplane/squad/plane/internal/core/settings"
+	squadv1 "github.com/squadplane/squad/proto/squad/v1"
+)
+
+const minutesInDay = 24 * 60
+
+// week lists the days as people do.
+var week = [...]time.Weekday{time.Monday, time.Tuesday, time.Wednesday, time.Thursday, time.Friday, time.Saturday, time.Sunday}
+
+// hours is a rota that has passed its checks.
+type hours struct {
+	enabled bool
+	zone    *time.Location
+	// open has each minute of the week on the wall clock, from Sunday.
+	open [7 * minutesInDay]bool
+}
+
+// Rota answers from the settings in force.
+type Rota struct {
+	cfg   *settings.Store
+	hours atomic.Pointer[hours]
+}
+
+// New loads the rota, and has changes to it checked.
+func New(cfg *settings.Store) (*Rota, error) {
+	r := &Rota{cfg: cfg}
+	cfg.Check(func(next *squadv1.Settings) error {
+		_, err := compile(next.GetRota())
+		return err
+	})
+	cfg.OnChange(func() { _ = r.load() }) // it passed the check
+	return r, r.load()
+}
+
+func (r *Rota) load() error {
+	h, err := compile(r.cfg.Current().GetRota())
+	if err == nil {
+		r.hours.Store(h)
+	}
+	return err
+}
+
+// Zone finds a time zone by its name. An empty one is the machine's.
+func Zone(name string) (*time.Location, error) {
+	if name = strings.TrimSpace(name); strings.EqualFold(name, "utc") {
+		return time.UTC, nil
+	}
+	zone, err := time.LoadLocation(cmp.Or(name, "Local"))
+	if err != nil {
+		return nil, fault.Invalid.New("%.60q is not a time zone; write one like Europe/Berlin or America/New_York, with its capitals", name)
+	}
+	return zone, nil
+}
+
+// Clock words a moment for people, in its own zone.
+func Clock(t time.Time) string {
+	if t.Second() != 0 {
+		return t.Format("Mon 2006-01-02 15:04:05 MST")
+	}
+	return t.Format("Mon 2006-01-02 15:04 MST")
+}
+
+func dayName(day time.Weekday) string { return strings.ToLower(day.String()[:3]) }
+
+// field points at a day's hours within s.
+func field(s *squadv1.RotaSettings, day time.Weekday) **string {
+	return [...]**string{&s.Sun, &s.Mon, &s.Tue, &s.Wed, &s.Thu, &s.Fri, &s.Sat}[day]
+}
+
+// spans returns a day's hours as they were written, or "" for a day off.
+func spans(s *squadv1.RotaSettings, day time.Weekday) string {
+	if s == nil || *field(s, day) == nil {
+		return ""
+	}
+	if said := strings.TrimSpace(**field(s, day)); !strings.EqualFold(said, "off") {
+		return said
+	}
+	return ""
+}
+
+func compile(s *squadv1.RotaSettings) (*hours, error) {
+	zone, err := Zone(s.GetTimeZone())
+	if err != nil {
+		return nil, fmt.Errorf("rota.time_zone: %w", err)
+	}
+	h := &hours{enabled: s.GetEnabled(), zone: zone}
+	for _, day := range week {
+		for _, span := range strings.FieldsFunc(spans(s, day), func(r rune) bool { return r == ',' }) {
+			from, to, ok := readSpan(span)
+			if !ok {
+				return nil, fmt.Errorf(`rota.%s: %.40q is not a span of hours; write "09:00-17:30", several with commas between them, or "off"`, dayName(day), span)
+			}
+			for minute := from; minute <= to; minute++ {
+				h.open[(int(day)*minutesInDay+minute)%len(h.open)] = true
+			}
+		}
+	}
+	if h.enabled && !slices.Contains(h.open[:], true) {
+		return nil, errors.New(`the rota has no hours, so nothing would ever run; give it some, as in /rota mon-fri 09:00-17:30`)
+	}
+	return h, nil
+}
+
+// readSpan returns the first and last minute, counted from the midnight before the first.
+func readSpan(span string) (from, to int, ok bool) {
+	first, last, _ := strings.Cut(strings.NewReplacer("–", "-", "24:00", "23:59").Replace(span), "-")
+	start, startErr := time.Parse("15:04", strings.TrimSpace(first))
+	end, endErr := time.Parse("15:04", strings.TrimSpace(last))
+	if from, to = minuteOf(start), minuteOf(end); to < from {
+		to += minutesInDay
+	}
+	return from, to, startErr == nil && endErr == nil
+}
+
+func minuteOf(t time.Time) int { return t.Hour()*60 + t.Minute() }
+
+func (h *hours) holds(t time.Time) bool {
+	t = t.In(h.zone)
+	return !h.enabled || h.open[int(t.Weekday())*minutesInDay+minuteOf(t)]
+}
+
+// Open says whether t is within working hours. Every moment is while the rota is off.
+func (r *Rota) Open(t time.Time) bool { return r.hours.Load().holds(t) }
+
+// Opens returns the first working moment from t on, in the rota's zone.
+func (r *Rota) Opens(t time.Time) time.Time {
+	h := r.hours.Load()
+	// Stepping through real time is right whatever the clocks do on the way.
+	for !h.holds(t) {
+		t = t.Truncate(time.Minute).Add(time.Minute)
+	}
+	return t.In(h.zone)
+}
+
+// Location returns the rota's time zone, which is the operator's even while the rota is off.
+func (r *Rota) Location() *time.Location { return r.hours.Load().zone }
+
+// Describe words the rota and how it stands now, or returns "" while it is off.
+func (r *Rota) Describe() string {
+	s, now := r.cfg.Current().GetRota(), time.Now()
+	switch {
+	case !s.GetEnabled():
+		return ""
+	case r.Open(now):
+		return timetable(s) + "; open now"
+	}
+	return timetable(s) + "; closed until " + Clock(r.Opens(now))
+}
+
+// timetable joins days in a row that have the same hours.
+func timetable(s *squadv1.RotaSettings) string {
+	var parts []string
+	for first, last := 0, 0; first < len(week); first = last + 1 {
+		said, days := spans(s, week[first]), dayName(week[first])
+		for last = first; last+1 < len(week) && spans(s, week[last+1]) == said; {
+			last++
+		}
+		if last > first {
+			days += "-" + dayName(week[last])
+		}
+		if said != "" {
+			parts = append(parts, days+" "+said)
+		}
+	}
+	return fmt.Sprintf("%s (%s)", cmp.Or(strings.Join(parts, "; "), "no hours"), cmp.Or(s.GetTimeZone(), "the machine's time"))
+}

@@ -1,0 +1,250 @@
+// Package schedule starts jobs at set times, and wakes agents that asked for it.
+//
+// Buckets:
+//
+//	schedules:     agent, name → Schedule
+//	schedules_due: time, agent, name → the key in schedules
+//	wakes:         agent → its one wake-up
+package schedule
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/squadplane/squad/plane/internal/automation/hours"
+	"github.com/squadplane/squad/plane/internal/automation/job"
+	"github.com/squadplane/squad/plane/internal/base/broadcast"
+	"github.com/squadplane/squad/plane/internal/base/fault"
+	"github.com/squadplane/squad/plane/internal/base/store"
+	"github.com/squadplane/squad/plane/internal/core/agent"
+	"github.com/squadplane/squad/plane/internal/loop/turn"
+	squadv1 "github.com/squadplane/squad/proto/squad/v1"
+)
+
+const (
+	maxSchedules = 100
+	// foreseen is how many of a new schedule's times are held against the rota.
+	foreseen = 200
+)
+
+var (
+	table = store.Proto[squadv1.Schedule]("schedules")
+	queue = store.JSON[store.Key]("schedules_due")
+)
+
+// Schedules holds every agent's schedules.
+type Schedules struct {
+	turns *turn.Runner
+	jobs  *job.Runner
+	// started parts the times that passed while the plane was down from those since.
+	started time.Time
+	changed broadcast.Signal
+}
+
+// New returns the schedules.
+func New(turns *turn.Runner, jobs *job.Runner) *Schedules {
+	ss := &Schedules{turns: turns, jobs: jobs, started: time.Now()}
+	turns.Agents.Hook(agent.Hooks{Purge: func(tx *store.Tx, name string) error {
+		all, err := table.List(tx, store.Range{Prefix: store.Name(name)})
+		for _, s := range all {
+			err = errors.Join(err, ss.remove(tx, s))
+		}
+		return err
+	}})
+	turns.Settings.OnChange(jobs.Changed.Fire) // the rota is part of what watchers show
+	return ss
+}
+
+func key(s *squadv1.Schedule) store.Key { return store.Name(s.GetAgent()).Name(s.GetName()) }
+
+func dueKey(s *squadv1.Schedule) store.Key {
+	return append(store.Number(uint64(s.GetNextRun().AsTime().UnixMilli())), key(s)...)
+}
+
+func ref(s *squadv1.Schedule) job.Ref {
+	return job.Ref{Agent: s.GetAgent(), Channel: "schedule:" + s.GetName()}
+}
+
+func firing(s *squadv1.Schedule) *squadv1.Firing {
+	return &squadv1.Firing{Agent: s.GetAgent(), Channel: ref(s).Channel, Job: s.GetJob()}
+}
+
+// put stores a schedule with a new next time, which may be zero.
+func (ss *Schedules) put(tx *store.Tx, s *squadv1.Schedule, next time.Time) error {
+	tx.OnCommit(ss.changed.Fire)
+	tx.OnCommit(ss.jobs.Changed.Fire)
+	err := queue.Delete(tx, dueKey(s))
+	if s.NextRun = nil; !next.IsZero() {
+		s.NextRun = timestamppb.New(next)
+		err = errors.Join(err, queue.Put(tx, dueKey(s), new(key(s))))
+	}
+	return errors.Join(err, table.Put(tx, key(s), s), postNext(tx, ss.turns.Agents, s.GetAgent()))
+}
+
+func (ss *Schedules) remove(tx *store.Tx, s *squadv1.Schedule) error {
+	return errors.Join(ss.put(tx, s, time.Time{}), table.Delete(tx, key(s)), ss.jobs.Forget(tx, ref(s)))
+}
+
+// check returns a schedule as it would be saved, and what would not go as one might expect.
+func (ss *Schedules) check(given *squadv1.Schedule) (s *squadv1.Schedule, t times, warnings []string, err error) {
+	s = &squadv1.Schedule{}
+	proto.Merge(s, given)
+	s.NextRun, s.Runs, s.Summary, s.IfMissed = nil, nil, "", strings.ToLower(strings.TrimSpace(cmp.Or(s.GetIfMissed(), runOnce)))
+	s.TimeZone = cmp.Or(strings.TrimSpace(s.GetTimeZone()), ss.jobs.Rota.Location().String())
+	if s.Agent, err = ss.turns.Agents.Resolve(s.GetAgent()); err != nil {
+		return nil, t, nil, err
+	}
+	if s.Name, err = job.Name(s.GetName()); err != nil {
+		return nil, t, nil, err
+	}
+	if t, err = readTimes(s); err != nil {
+		return nil, t, nil, err
+	}
+	if s.Times = t.describe(s); !t.at.IsZero() {
+		s.When = &squadv1.Schedule_At{At: t.at.In(t.zone).Format(time.RFC3339Nano)}
+	}
+	if t.next(time.Now()).IsZero() {
+		return nil, t, nil, fault.Invalid.New("it would never run (%s); it is now %s", s.GetTimes(), hours.Clock(time.Now().In(t.zone)))
+	}
+	if _, err := readLength(s.GetIfMissed()); err != nil && s.GetIfMissed() != runOnce && s.GetIfMissed() != skip {
+		return nil, t, nil, fault.Invalid.New(`if_missed: %.40q is not "run", "skip" or a length of time such as "2h"`, s.GetIfMissed())
+	}
+	if warnings, err = ss.jobs.Check(s.GetAgent(), s.GetJob()); err != nil {
+		return nil, t, nil, err
+	}
+	return s, t, append(warnings, ss.outsideRota(s, t)...), nil
+}
+
+func (ss *Schedules) outsideRota(s *squadv1.Schedule, t times) []string {
+	at := t.next(time.Now())
+	for n := 0; n < foreseen && !at.IsZero() && !s.GetJob().GetIgnoreRota(); n, at = n+1, t.next(at) {
+		if !ss.jobs.Rota.Open(at) {
+			return []string{fmt.Sprintf("It falls outside the rota: the run due %s will wait until %s. With ignore_rota it would not.",
+				hours.Clock(at.In(t.zone)), hours.Clock(ss.jobs.Rota.Opens(at)))}
+		}
+	}
+	return nil
+}
+
+// Create adds a schedule.
+func (ss *Schedules) Create(given *squadv1.Schedule) (*squadv1.Schedule, []string, error) {
+	s, t, warnings, err := ss.check(given)
+	if err != nil {
+		return nil, nil, err
+	}
+	var next time.Time
+	if !s.GetPaused() {
+		next = t.next(time.Now())
+	}
+	return s, warnings, ss.turns.DB.Update(func(tx *store.Tx) error {
+		if err := ss.makeRoom(tx, s); err != nil {
+			return err
+		}
+		return ss.put(tx, s, next)
+	})
+}
+
+// makeRoom frees a schedule's name and place. One-shots that are over give way, and nothing else.
+func (ss *Schedules) makeRoom(tx *store.Tx, s *squadv1.Schedule) error {
+	all, err := table.List(tx, store.Range{Prefix: store.Name(s.GetAgent())})
+	if err := cmp.Or(err, ss.turns.Agents.Check(tx, s.GetAgent())); err != nil {
+		return err
+	}
+	var spare *squadv1.Schedule
+	for _, old := range all {
+		run, err := ss.jobs.Unfinished(tx, ref(old))
+		over := run == nil && old.GetNextRun() == nil && !old.GetPaused()
+		switch {
+		case err != nil:
+			return err
+		case old.GetName() == s.GetName() && over:
+			return ss.remove(tx, old)
+		case old.GetName() == s.GetName():
+			return fault.Exists.New("there is already a schedule called %[1]s; pick another name, or /schedule remove %[1]s", s.GetName())
+		case over:
+			spare = old
+		}
+	}
+	switch {
+	case len(all) < maxSchedules:
+		return nil
+	case spare != nil:
+		return ss.remove(tx, spare)
+	}
+	return fault.Exhausted.New("an agent can have %d schedules; remove some first", maxSchedules)
+}
+
+// list returns the schedules in a range of keys, each with its latest run.
+func (ss *Schedules) list(r store.Range) ([]*squadv1.Schedule, error) {
+	return store.Read(ss.turns.DB, func(tx *store.Tx) ([]*squadv1.Schedule, error) {
+		all, err := table.List(tx, r)
+		for _, s := range all {
+			if err == nil {
+				s.Runs, err = ss.jobs.Runs(tx, ref(s), true)
+			}
+		}
+		return all, err
+	})
+}
+
+// Get returns a schedule with all of its runs that are on record.
+func (ss *Schedules) Get(agent, name string) (*squadv1.Schedule, error) {
+	return store.Read(ss.turns.DB, func(tx *store.Tx) (*squadv1.Schedule, error) {
+		s, err := job.Find(tx, table, "schedule", agent, name)
+		if err == nil {
+			s.Summary = ss.jobs.Describe(s.GetJob())
+			s.Runs, err = ss.jobs.Runs(tx, ref(s), false)
+		}
+		return s, err
+	})
+}
+
+func (ss *Schedules) edit(agent, name string, fn func(*store.Tx, *squadv1.Schedule) error) error {
+	return ss.turns.DB.Update(func(tx *store.Tx) error {
+		s, err := job.Find(tx, table, "schedule", agent, name)
+		if err != nil {
+			return err
+		}
+		return fn(tx, s)
+	})
+}
+
+// Pause pauses a schedule, or resumes it from now.
+func (ss *Schedules) Pause(agent, name string, paused bool) error {
+	return ss.edit(agent, name, func(tx *store.Tx, s *squadv1.Schedule) error {
+		if s.GetPaused() == paused {
+			return nil
+		}
+		if s.Paused = paused; paused {
+			return errors.Join(ss.put(tx, s, time.Time{}), ss.jobs.Cancel(tx, ref(s), "it was paused"))
+		}
+		t, err := readTimes(s)
+		if err != nil {
+			return err
+		}
+		return ss.put(tx, s, t.next(time.Now()))
+	})
+}
+
+// RunNow starts a run whatever the rota says. The schedule's next time stays.
+func (ss *Schedules) RunNow(agent, name string) error {
+	return ss.edit(agent, name, func(tx *store.Tx, s *squadv1.Schedule) error {
+		run, err := ss.jobs.Unfinished(tx, ref(s))
+		if err != nil {
+			return err
+		}
+		if run != nil && run.GetState() != job.Waiting {
+			return fault.Precondition.New("the last run of %s has not finished; wait for it, or end it with `squad stop %s`", s.GetName(), agent)
+		}
+		return ss.jobs.StartNow(tx, firing(s))
+	})
+}
+
+// Delete removes a schedule.
+func (ss *Schedules) Delete(agent, name string) error { return ss.edit(agent, name, ss.remove) }

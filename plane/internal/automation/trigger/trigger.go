@@ -1,0 +1,293 @@
+// Package trigger starts jobs for incoming items that match. A source, such as the webhooks, offers
+// each item inside the commit that takes it.
+//
+// Buckets:
+//
+//	triggers:                               agent, name → Trigger
+//	trigger_threads, trigger_threads_order: agent, name → the threads that have set it off
+package trigger
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/squadplane/squad/plane/internal/automation/hours"
+	"github.com/squadplane/squad/plane/internal/automation/job"
+	"github.com/squadplane/squad/plane/internal/base/broadcast"
+	"github.com/squadplane/squad/plane/internal/base/fault"
+	"github.com/squadplane/squad/plane/internal/base/seen"
+	"github.com/squadplane/squad/plane/internal/base/store"
+	"github.com/squadplane/squad/plane/internal/base/text"
+	"github.com/squadplane/squad/plane/internal/core/agent"
+	"github.com/squadplane/squad/plane/internal/core/tool"
+	"github.com/squadplane/squad/plane/internal/loop/turn"
+	"github.com/squadplane/squad/proto/show"
+	squadv1 "github.com/squadplane/squad/proto/squad/v1"
+)
+
+const (
+	maxTriggers = 100
+	maxPattern  = 1000
+	// maxField is more than a runnable takes, so a field that was cut is refused and never used.
+	maxField = 128 << 10
+)
+
+var (
+	table   = store.Proto[squadv1.Trigger]("triggers")
+	threads = seen.New("trigger_threads", 10_000)
+)
+
+// Source is somewhere that items come from.
+type Source struct {
+	// Name is what a trigger calls it, such as "webhook".
+	Name string
+	// Fields are those that a trigger may match. A "from" is a bare address or login.
+	Fields []string
+	// Drafts says that its items come with somewhere to leave a draft reply.
+	Drafts bool
+	// Check, if set, says why nothing can reach this agent from here yet.
+	Check func(agent string) error
+}
+
+// Item is something that has arrived.
+type Item struct {
+	// Agent is whose triggers it is offered to; empty for every agent's.
+	Agent, Source string
+	// Fields are matched. One that is absent matches nothing.
+	Fields map[string]string
+	// Text is the whole item as the model should read it. It is fenced as data.
+	Text string
+	// Thread, if it has one, serves once_per_thread.
+	Thread string
+	// Reply is where a draft reply would be left. The outbox gets it with Draft set.
+	Reply *squadv1.Destination
+}
+
+// Triggers holds every agent's triggers. Add sources while wiring, before it is used.
+type Triggers struct {
+	turns   *turn.Runner
+	jobs    *job.Runner
+	sources map[string]Source
+	// Tool is manage_triggers.
+	Tool *tool.Tool
+	// Changed fires when a trigger is saved, paused or resumed, for a source that has to look for items.
+	Changed broadcast.Signal
+}
+
+// New returns the triggers.
+func New(turns *turn.Runner, jobs *job.Runner) *Triggers {
+	turns.Agents.Hook(agent.Hooks{Purge: func(tx *store.Tx, name string) error {
+		return errors.Join(table.DeleteAll(tx, store.Name(name)), threads.Forget(tx, store.Name(name)))
+	}})
+	ts := &Triggers{turns: turns, jobs: jobs, sources: map[string]Source{}}
+	ts.Tool = ts.newTool()
+	return ts
+}
+
+// AddSource lets triggers name a source.
+func (ts *Triggers) AddSource(s Source) {
+	ts.sources[s.Name] = s
+	ts.Tool.Description += fmt.Sprintf("\n%s: %s", s.Name, strings.Join(s.Fields, ", "))
+}
+
+func (ts *Triggers) sourceNames() []string { return slices.Sorted(maps.Keys(ts.sources)) }
+
+func key(t *squadv1.Trigger) store.Key { return store.Name(t.GetAgent()).Name(t.GetName()) }
+
+func ref(t *squadv1.Trigger) job.Ref {
+	return job.Ref{Agent: t.GetAgent(), Channel: "trigger:" + t.GetName()}
+}
+
+func compile(pattern string) (*regexp.Regexp, error) { return regexp.Compile("(?i)" + pattern) }
+
+func matches(t *squadv1.Trigger, item Item) bool {
+	if t.GetPaused() || t.GetSource() != item.Source {
+		return false
+	}
+	for field, pattern := range t.GetMatch() {
+		value, has := item.Fields[field]
+		if re, err := compile(pattern); !has || err != nil || !re.MatchString(value) {
+			return false
+		}
+	}
+	return true
+}
+
+// Offer starts every trigger that matches an item, with the rest of tx, and reports whether any
+// matched. On an error, such as fault.Exhausted for a full queue, the caller must fail its commit.
+func (ts *Triggers) Offer(tx *store.Tx, item Item) (matched bool, _ error) {
+	var whose store.Range
+	if item.Agent != "" {
+		whose.Prefix = store.Name(item.Agent)
+	}
+	all, err := table.List(tx, whose)
+	if err != nil {
+		return false, err
+	}
+	for _, t := range all {
+		if matches(t, item) {
+			if err := ts.fire(tx, t, item); err != nil {
+				return false, err
+			}
+			matched = true
+		}
+	}
+	return matched, nil
+}
+
+func (ts *Triggers) fire(tx *store.Tx, t *squadv1.Trigger, item Item) error {
+	if t.GetOncePerThread() && item.Thread != "" {
+		if threads.Has(tx, key(t), item.Thread) {
+			return nil
+		}
+		if err := threads.Add(tx, key(t), item.Thread); err != nil {
+			return err
+		}
+	}
+	// A firing with no payload would have the operator's trust.
+	f := &squadv1.Firing{Agent: t.GetAgent(), Channel: ref(t).Channel, Job: t.GetJob(), Payload: cmp.Or(strings.TrimSpace(text.Valid(item.Text)), "(empty)")}
+	f.Fields = map[string]string{}
+	for _, field := range fieldsUsed(t) {
+		f.Fields[field] = text.Head(text.Valid(item.Fields[field]), maxField)
+	}
+	if t.GetDraftReply() && item.Reply != nil {
+		f.Draft = proto.CloneOf(item.Reply)
+		f.Draft.Draft = true
+	}
+	return ts.jobs.Start(tx, f)
+}
+
+// fieldsUsed lists the fields of an item that fill a runnable's arguments.
+func fieldsUsed(t *squadv1.Trigger) []string {
+	return text.Placeholders(t.GetJob().GetRunnable().GetArguments())
+}
+
+// check returns a trigger as it would be saved, and what would not go as one might expect.
+func (ts *Triggers) check(given *squadv1.Trigger) (t *squadv1.Trigger, warnings []string, err error) {
+	t = &squadv1.Trigger{}
+	proto.Merge(t, given)
+	t.Source, t.Runs = strings.ToLower(strings.TrimSpace(t.GetSource())), nil
+	if t.Agent, err = ts.turns.Agents.Resolve(t.GetAgent()); err != nil {
+		return nil, nil, err
+	}
+	if t.Name, err = job.Name(t.GetName()); err != nil {
+		return nil, nil, err
+	}
+	source, known := ts.sources[t.GetSource()]
+	switch {
+	case !known:
+		return nil, nil, fault.Invalid.New("%.40q is not a source; %s", t.GetSource(), show.Hint(t.GetSource(), ts.sourceNames()))
+	case t.GetDraftReply() && !source.Drafts:
+		return nil, nil, fault.Invalid.New("%s has nowhere to leave a draft; drop draft_reply, and ask in the prompt for a draft in the answer", source.Name)
+	}
+	if err := checkMatch(source, t.GetMatch()); err != nil {
+		return nil, nil, err
+	}
+	for _, field := range fieldsUsed(t) {
+		if !slices.Contains(source.Fields, field) {
+			return nil, nil, fault.Invalid.New("args: %s has no field %.40q; %s", source.Name, field, show.Hint(field, source.Fields))
+		}
+	}
+	if warnings, err = ts.jobs.Check(t.GetAgent(), t.GetJob()); err != nil {
+		return nil, nil, err
+	}
+	if source.Check != nil {
+		if err := source.Check(t.GetAgent()); err != nil {
+			warnings = append(warnings, fmt.Sprintf("Nothing can set it off yet: %s.", err))
+		}
+	}
+	if now := time.Now(); !t.GetJob().GetIgnoreRota() && !ts.jobs.Rota.Open(now) {
+		warnings = append(warnings, fmt.Sprintf("It is outside the rota now, so a match waits until %s; ignore_rota would run it at once.", hours.Clock(ts.jobs.Rota.Opens(now))))
+	}
+	return t, warnings, nil
+}
+
+func checkMatch(source Source, match map[string]string) error {
+	for _, field := range slices.Sorted(maps.Keys(match)) {
+		if !slices.Contains(source.Fields, field) {
+			return fault.Invalid.New("%s has no field %.40q; %s", source.Name, field, show.Hint(field, source.Fields))
+		}
+		if len(match[field]) > maxPattern {
+			return fault.Invalid.New("the pattern for %s has %d bytes, and can have %d", field, len(match[field]), maxPattern)
+		}
+		if _, err := compile(match[field]); err != nil {
+			return fault.Invalid.New("the pattern for %s is not a regular expression: %w", field, err)
+		}
+	}
+	return nil
+}
+
+// Save adds a trigger, or replaces the one of its name.
+func (ts *Triggers) Save(given *squadv1.Trigger) (*squadv1.Trigger, []string, error) {
+	t, warnings, err := ts.check(given)
+	if err != nil {
+		return nil, nil, err
+	}
+	return t, warnings, ts.turns.DB.Update(func(tx *store.Tx) error {
+		tx.OnCommit(ts.Changed.Fire)
+		if err := errors.Join(ts.turns.Agents.Check(tx, t.GetAgent()), table.Put(tx, key(t), t)); err != nil {
+			return err
+		}
+		if len(table.Keys(tx, store.Range{Prefix: store.Name(t.GetAgent())})) > maxTriggers {
+			return fault.Exhausted.New("an agent can have %d triggers; remove some first", maxTriggers)
+		}
+		return nil
+	})
+}
+
+// List returns an agent's triggers, each with its latest run.
+func (ts *Triggers) List(name string) ([]*squadv1.Trigger, error) {
+	return store.Read(ts.turns.DB, func(tx *store.Tx) ([]*squadv1.Trigger, error) {
+		all, err := table.List(tx, store.Range{Prefix: store.Name(name)})
+		for _, t := range all {
+			if err == nil {
+				t.Runs, err = ts.jobs.Runs(tx, ref(t), true)
+			}
+		}
+		return all, err
+	})
+}
+
+func (ts *Triggers) get(agent, name string) (*squadv1.Trigger, error) {
+	return store.Read(ts.turns.DB, func(tx *store.Tx) (*squadv1.Trigger, error) {
+		t, err := job.Find(tx, table, "trigger", agent, name)
+		if err == nil {
+			t.Runs, err = ts.jobs.Runs(tx, ref(t), false)
+		}
+		return t, err
+	})
+}
+
+// Pause pauses or resumes a trigger.
+func (ts *Triggers) Pause(agent, name string, paused bool) error {
+	return ts.turns.DB.Update(func(tx *store.Tx) error {
+		t, err := job.Find(tx, table, "trigger", agent, name)
+		if err != nil {
+			return err
+		}
+		tx.OnCommit(ts.Changed.Fire)
+		if t.Paused = paused; paused {
+			err = ts.jobs.Cancel(tx, ref(t), "it was paused")
+		}
+		return errors.Join(err, table.Put(tx, key(t), t))
+	})
+}
+
+// Delete removes a trigger.
+func (ts *Triggers) Delete(agent, name string) error {
+	return ts.turns.DB.Update(func(tx *store.Tx) error {
+		t, err := job.Find(tx, table, "trigger", agent, name)
+		if err != nil {
+			return err
+		}
+		return errors.Join(table.Delete(tx, key(t)), threads.Forget(tx, key(t)), ts.jobs.Forget(tx, ref(t)))
+	})
+}

@@ -1,0 +1,266 @@
+// Package email gives the plane one mailbox, over IMAP and SMTP, at which each agent is address+NAME.
+//
+// Buckets:
+//
+//	email:                        "state" → state
+//	email_threads:                hash of a sender and a thread → thread
+//	email_answered:               sender, and hash of a thread → how many mails were taken today
+//	email_seen, email_seen_order: "heard" or "other" → the messages that have been handled
+package email
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/squadplane/squad/plane/internal/automation/trigger"
+	"github.com/squadplane/squad/plane/internal/base/broadcast"
+	"github.com/squadplane/squad/plane/internal/base/fault"
+	"github.com/squadplane/squad/plane/internal/base/store"
+	"github.com/squadplane/squad/plane/internal/channel/mail"
+	"github.com/squadplane/squad/plane/internal/channel/pairing"
+	"github.com/squadplane/squad/plane/internal/core/agent"
+	"github.com/squadplane/squad/plane/internal/core/dialer"
+	"github.com/squadplane/squad/plane/internal/loop/outbox"
+	"github.com/squadplane/squad/plane/internal/loop/turn"
+	squadv1 "github.com/squadplane/squad/proto/squad/v1"
+)
+
+const (
+	channel      = "email"
+	passwordName = "EMAIL_PASSWORD"
+	verifyWithin = time.Minute
+)
+
+// state is all that is known of the mailbox, beyond its settings.
+type state struct {
+	cursor
+	Phrase  pairing.Phrase    `json:"phrase,omitzero"`
+	Dropped map[string]uint64 `json:"dropped,omitempty"`
+	// Day is the UTC date that email_answered counts.
+	Day string `json:"day,omitempty"`
+}
+
+var (
+	states   = store.JSON[state]("email")
+	stateKey = store.Name("state")
+)
+
+func load(tx *store.Tx) (*state, error) {
+	s, err := states.Get(tx, stateKey)
+	return cmp.Or(s, &state{}), err
+}
+
+func change(tx *store.Tx, edit func(*state) error) error {
+	s, err := load(tx)
+	if err == nil {
+		err = edit(s)
+	}
+	if err != nil {
+		return err
+	}
+	return states.Put(tx, stateKey, s)
+}
+
+// Deps is what the channel plugs into.
+type Deps struct {
+	Turns     *turn.Runner
+	Outbox    *outbox.Outbox
+	Triggers  *trigger.Triggers
+	Network   *dialer.Network
+	Finder    Finder
+	WriteFile turn.FileWriter
+}
+
+// Mailbox is the channel.
+type Mailbox struct {
+	Deps
+	// changed fires when the settings or the secrets do.
+	changed broadcast.Signal
+	problem atomic.Pointer[string]
+	// connecting keeps a connection and a disconnection apart.
+	connecting sync.Mutex
+}
+
+// New plugs the channel into the outbox, the triggers and the desk.
+func New(deps Deps) *Mailbox {
+	b := &Mailbox{Deps: deps}
+	b.Turns.Settings.Check(b.check)
+	b.Turns.Settings.OnChange(b.changed.Fire)
+	b.Turns.Secrets.OnChange(b.changed.Fire)
+	b.Turns.Secrets.InUse(func() []string {
+		if b.connected() != nil {
+			return nil
+		}
+		return []string{passwordName}
+	})
+	b.Outbox.Handle(channel, outbox.Channel{Send: b.send, Drafts: true, Check: func(string, *squadv1.Destination) error { return b.connected() }})
+	b.Triggers.AddSource(mail.Source(channel, func(string) error { return b.connected() }))
+	b.Turns.Desk.OnRaise(b.tellOfCard)
+	// A later agent of the same name is not the one that was given the tools.
+	b.Turns.Agents.Hook(agent.Hooks{Remove: func(_ context.Context, name string, purge bool) error {
+		if !purge || b.settings().GetAgent() != name {
+			return nil
+		}
+		return b.Give("")
+	}})
+	return b
+}
+
+func (b *Mailbox) settings() *squadv1.EmailSettings { return b.Turns.Settings.Current().GetEmail() }
+
+func (b *Mailbox) connected() error {
+	if b.settings().GetAddress() == "" {
+		return fault.Precondition.New("no mailbox is connected; `/email ADDRESS` connects one")
+	}
+	return nil
+}
+
+// AddressOf returns the address at which an agent is reached, or "".
+func (b *Mailbox) AddressOf(name string) string {
+	return strings.Replace(ownAddress(b.settings()), "@", "+"+name+"@", 1)
+}
+
+// Get describes the mailbox, or returns nil.
+func (b *Mailbox) Get() (*squadv1.Mailbox, error) {
+	if b.connected() != nil {
+		return nil, nil
+	}
+	s, err := store.Read(b.Turns.DB, load)
+	return &squadv1.Mailbox{Settings: b.settings(), Problem: *cmp.Or(b.problem.Load(), new("")), Dropped: s.Dropped}, err
+}
+
+// Examine logs in to both servers, for the doctor.
+func (b *Mailbox) Examine(ctx context.Context) (string, error) {
+	if b.connected() != nil {
+		return "no mailbox is connected", nil
+	}
+	l, err := b.login()
+	if err == nil {
+		_, err = b.verify(ctx, l)
+	}
+	return "both servers of " + l.address + " take the password", err
+}
+
+// plan returns the settings that a request asks for, with the servers found.
+func (b *Mailbox) plan(ctx context.Context, req *squadv1.ConnectMailboxRequest) (*squadv1.EmailSettings, error) {
+	address, err := mail.Address(req.GetAddress())
+	if err != nil {
+		return nil, err
+	}
+	next := cmp.Or(proto.CloneOf(b.settings()), &squadv1.EmailSettings{})
+	// Its password would go to another provider.
+	if now := ownAddress(next); now != "" && !strings.EqualFold(now, address) {
+		return nil, fault.Exists.New("the plane's mailbox is %s; `/email off` comes before another, and `/email password` changes its password", now)
+	}
+	found := Servers{IMAP: cmp.Or(req.GetImap(), next.GetImap()), SMTP: cmp.Or(req.GetSmtp(), next.GetSmtp())}
+	if found.IMAP == "" || found.SMTP == "" {
+		usual, err := b.Finder.Find(ctx, address)
+		if err != nil {
+			return nil, err
+		}
+		found = Servers{IMAP: cmp.Or(found.IMAP, usual.IMAP), SMTP: cmp.Or(found.SMTP, usual.SMTP), User: usual.User}
+	}
+	next.Address, next.Imap, next.Smtp = &address, &found.IMAP, &found.SMTP
+	if user := cmp.Or(req.GetUser(), next.GetUser(), found.User); user != "" {
+		next.User = &user
+	}
+	return next, nil
+}
+
+// Connect keeps a mailbox only if both its servers take the password.
+func (b *Mailbox) Connect(ctx context.Context, req *squadv1.ConnectMailboxRequest) error {
+	b.connecting.Lock()
+	defer b.connecting.Unlock()
+	next, err := b.plan(ctx, req)
+	if err != nil {
+		return err
+	}
+	l, err := loginOf(next)
+	if err != nil {
+		return err
+	}
+	given := strings.TrimSpace(req.GetPassword())
+	if l.password = given; given == "" {
+		if l.password, err = b.Turns.Secrets.Get(passwordName); err != nil {
+			return fault.Precondition.New("%w", &noPassword{l})
+		}
+	}
+	at, err := b.verify(ctx, l)
+	if err == nil && given != "" {
+		err = b.Turns.Secrets.Set(passwordName, []byte(given))
+	}
+	if err != nil {
+		return err
+	}
+	b.problem.Store(nil)
+	return b.Turns.Settings.UpdateWith(func(s *squadv1.Settings) error {
+		s.Email = cmp.Or(s.Email, next)
+		s.Email.Address, s.Email.Imap, s.Email.Smtp, s.Email.User = next.Address, next.Imap, next.Smtp, next.User
+		return nil
+	}, func(tx *store.Tx) error { return change(tx, func(s *state) error { s.meet(at); return nil }) })
+}
+
+type noPassword struct{ login }
+
+func (n *noPassword) Error() string {
+	return "It needs the password of " + n.address + ", for " + n.imap.address + " and " + n.smtp.address +
+		". Gmail, Fastmail, iCloud and Yahoo take only an app password."
+}
+
+// verify logs in to both servers, and returns where the inbox ends.
+func (b *Mailbox) verify(ctx context.Context, l login) (cursor, error) {
+	ctx, cancel := context.WithTimeout(ctx, verifyWithin)
+	defer cancel()
+	c, err := b.dialIMAP(ctx, l, nil)
+	if err != nil {
+		return cursor{}, err
+	}
+	defer c.close()
+	at, err := c.openInbox()
+	if err != nil {
+		return at, err
+	}
+	return at, b.withSMTP(ctx, l, nil)
+}
+
+// Pair makes a phrase that allows whoever first mails it to instruct.
+func (b *Mailbox) Pair() (string, error) {
+	if err := b.connected(); err != nil {
+		return "", err
+	}
+	kept, phrase := pairing.New()
+	return phrase, b.Turns.DB.Update(func(tx *store.Tx) error {
+		return change(tx, func(s *state) error {
+			s.Phrase = kept
+			return nil
+		})
+	})
+}
+
+// Disconnect forgets the mailbox, its password and its senders.
+func (b *Mailbox) Disconnect() error {
+	b.connecting.Lock()
+	defer b.connecting.Unlock()
+	err := b.Turns.Settings.UpdateWith(func(s *squadv1.Settings) error { s.Email = nil; return nil }, func(tx *store.Tx) error {
+		return errors.Join(states.Delete(tx, stateKey), threads.DeleteAll(tx, nil), answered.DeleteAll(tx, nil))
+	})
+	return errors.Join(err, b.dropPassword())
+}
+
+func (b *Mailbox) passwordStored() bool {
+	return b.Turns.Secrets.Source(passwordName) == squadv1.SecretSource_SECRET_SOURCE_STORE
+}
+
+func (b *Mailbox) dropPassword() error {
+	if !b.passwordStored() {
+		return nil
+	}
+	return b.Turns.Secrets.Delete(passwordName)
+}

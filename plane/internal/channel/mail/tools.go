@@ -1,0 +1,288 @@
+package mail
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/jsonschema-go/jsonschema"
+
+	"github.com/squadplane/squad/plane/internal/base/fault"
+	"github.com/squadplane/squad/plane/internal/base/text"
+	"github.com/squadplane/squad/plane/internal/core/tool"
+	"github.com/squadplane/squad/plane/internal/loop/outbox"
+	"github.com/squadplane/squad/plane/internal/loop/turn"
+)
+
+const (
+	usualResults, maxResults = 20, 100
+	maxRecipients            = 100
+	maxBody                  = 1 << 20
+	callWithin               = 5 * time.Minute
+)
+
+// Account is a mailbox as the tools use it.
+type Account interface {
+	// Holder names the one agent that has it, if any.
+	Holder() string
+	// Search returns the newest matches first.
+	Search(context.Context, Query) ([]Summary, error)
+	// Fetch returns a whole message of at most MaxBytes, and leaves it unread.
+	Fetch(ctx context.Context, id string) ([]byte, error)
+	// Write leaves a mail in Drafts, or sends it.
+	Write(ctx context.Context, o Outgoing, send bool) error
+}
+
+// Query picks mail. All that is set must match.
+type Query struct {
+	// Folder is "inbox", "sent", "drafts" or "archive".
+	Folder, Text, From, Subject string
+	Since                       time.Time
+	Unread                      bool
+	Limit                       int
+}
+
+// Summary is a mail in a list.
+type Summary struct {
+	ID, From, Subject string
+	Received          time.Time
+	Unread            bool
+}
+
+// Outgoing is the arguments of draft_mail and send_mail. The recipients are always spelled out, so
+// that the card shows them and no Reply-To can change them.
+type Outgoing struct {
+	To      []string `json:"to"`
+	Cc      []string `json:"cc,omitempty"`
+	Subject string   `json:"subject"`
+	Body    string   `json:"body" jsonschema:"Markdown"`
+	Answers string   `json:"reply_to_id,omitempty" jsonschema:"The id of the mail that this answers, to keep its thread"`
+	choice
+}
+
+type choice struct {
+	Account string `json:"account,omitempty" jsonschema:"Only if you have both: outlook (the default) or email"`
+}
+
+// Tools gives the mail tools to whoever holds an account. Add accounts while wiring.
+type Tools struct {
+	outbox   *outbox.Outbox
+	write    turn.FileWriter
+	accounts map[string]Account
+	// Zone is the time zone in which times are read and shown.
+	Zone func() *time.Location
+}
+
+// NewTools plugs the tools into the gate.
+func NewTools(turns *turn.Runner, out *outbox.Outbox, write turn.FileWriter, zone func() *time.Location) *Tools {
+	ts := &Tools{outbox: out, write: write, accounts: map[string]Account{}, Zone: zone}
+	all := []*tool.Tool{
+		ts.searchTool(), ts.readTool(), ts.saveTool(),
+		ts.writeTool("draft_mail", "Leave a mail in Drafts, for the operator to send.", false), ts.writeTool("send_mail", "Send a mail.", true),
+	}
+	turns.MarkSending("send_mail")
+	turns.Gate.AddSource(func(agent string) []*tool.Tool {
+		if len(ts.held(agent)) == 0 {
+			return nil
+		}
+		return all
+	}, all...)
+	return ts
+}
+
+// Add adds an account.
+func (ts *Tools) Add(name string, a Account) { ts.accounts[name] = a }
+
+func (ts *Tools) held(agent string) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(ts.accounts)), func(name string) bool { return agent == "" || ts.accounts[name].Holder() != agent })
+}
+
+// Private refuses a reading whose findings could leave, in the answer, for anyone but the operator.
+func (ts *Tools) Private(call tool.Call) error {
+	if ts.outbox.Overheard(call.Origin) && !call.Approved {
+		return fault.Refused.New("someone other than the operator reads this turn's answer, so the operator's mail and calendar are closed to it")
+	}
+	return nil
+}
+
+// use runs fn on the account that a call means.
+func (ts *Tools) use(ctx context.Context, call tool.Call, c choice, fn func(context.Context, Account) (string, error)) (string, error) {
+	held, name := ts.held(call.Agent), strings.ToLower(c.Account)
+	if name == "" && len(held) > 0 {
+		name = held[len(held)-1]
+	}
+	if !slices.Contains(held, name) {
+		return "", fault.NotFound.New("you have no account %.40q; you have: %s", name, strings.Join(held, ", "))
+	}
+	ctx, cancel := context.WithTimeout(ctx, callWithin)
+	defer cancel()
+	return fn(ctx, ts.accounts[name])
+}
+
+// look is use for a call that reads.
+func (ts *Tools) look(ctx context.Context, call tool.Call, c choice, fn func(context.Context, Account) (string, error)) (tool.Result, error) {
+	if err := ts.Private(call); err != nil {
+		return tool.Result{}, err
+	}
+	said, err := ts.use(ctx, call, c, fn)
+	if err != nil {
+		return tool.Result{}, err
+	}
+	return tool.Result{Text: said, Source: "mail"}, nil
+}
+
+// Time reads a date or a time, which is in Zone unless it has an offset.
+func (ts *Tools) Time(field, given string) (time.Time, error) {
+	given = strings.Replace(strings.TrimSpace(given), " ", "T", 1)
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
+		if t, err := time.ParseInLocation(layout, given, ts.Zone()); err == nil {
+			return t, nil
+		}
+	}
+	return time.Time{}, fault.Invalid.New("%s: write %.40q like 2030-01-31 or 2030-01-31T09:00", field, given)
+}
+
+// Clock words a time in Zone.
+func (ts *Tools) Clock(t time.Time) string { return t.In(ts.Zone()).Format("Mon 2006-01-02 15:04 MST") }
+
+func (ts *Tools) searchTool() *tool.Tool {
+	type args struct {
+		Text    string `json:"text,omitempty" jsonschema:"Words that must all be in it"`
+		From    string `json:"from,omitempty"`
+		Subject string `json:"subject,omitempty"`
+		Since   string `json:"since,omitempty" jsonschema:"A date or time, like 2030-01-31T09:00"`
+		Unread  bool   `json:"unread,omitempty"`
+		Folder  string `json:"folder,omitempty"`
+		Limit   int    `json:"limit,omitempty" jsonschema:"Default 20, at most 100"`
+		choice
+	}
+	return tool.New(tool.Spec[args]{
+		Name: "search_mail", Description: "List mail, newest first. With no arguments, the latest in the inbox.",
+		Refine:  func(s *jsonschema.Schema) { s.Properties["folder"].Enum = []any{"inbox", "sent", "drafts", "archive"} },
+		Summary: func(a args) string { return cmp.Or(a.Text, a.Subject, a.From, a.Folder, "inbox") },
+		Run: func(ctx context.Context, call tool.Call, a args) (tool.Result, error) {
+			return ts.look(ctx, call, a.choice, func(ctx context.Context, account Account) (_ string, err error) {
+				q := Query{Folder: cmp.Or(a.Folder, "inbox"), Text: a.Text, From: a.From, Subject: a.Subject, Unread: a.Unread}
+				if q.Limit = min(cmp.Or(max(a.Limit, 0), usualResults), maxResults); a.Since != "" {
+					if q.Since, err = ts.Time("since", a.Since); err != nil {
+						return "", err
+					}
+				}
+				found, err := account.Search(ctx, q)
+				lines := []string{fmt.Sprintf("It is %s. Found: %d.", ts.Clock(time.Now()), len(found))}
+				if len(found) == q.Limit {
+					lines[0] += " There may be older ones."
+				}
+				for _, s := range found {
+					state := "read"
+					if s.Unread {
+						state = "unread"
+					}
+					lines = append(lines, fmt.Sprintf("%s · %s · from %s · id %s · %s", ts.Clock(s.Received), state, text.Line(s.From, 300), s.ID, text.Line(s.Subject, 300)))
+				}
+				return strings.Join(lines, "\n"), err
+			})
+		},
+	})
+}
+
+type oneMail struct {
+	ID string `json:"id" jsonschema:"From search_mail"`
+	choice
+}
+
+func (ts *Tools) mailTool(spec tool.Spec[oneMail], fn func(context.Context, tool.Call, *Message) string) *tool.Tool {
+	spec.Summary = func(a oneMail) string { return a.ID }
+	spec.Run = func(ctx context.Context, call tool.Call, a oneMail) (tool.Result, error) {
+		return ts.look(ctx, call, a.choice, func(ctx context.Context, account Account) (string, error) {
+			m, err := Read(ctx, account, a.ID)
+			if err != nil {
+				return "", err
+			}
+			return fn(ctx, call, m), nil
+		})
+	}
+	return tool.New(spec)
+}
+
+// Read fetches and parses a message. If that message can never be read, the error is
+// fault.Invalid, NotFound or Exhausted.
+func Read(ctx context.Context, account Account, id string) (*Message, error) {
+	raw, err := account.Fetch(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	m, err := Parse(raw)
+	if err != nil {
+		return nil, fault.Invalid.New("%w", err)
+	}
+	return m, nil
+}
+
+// TooLarge is the error for a message of more than MaxBytes.
+func TooLarge() error { return fault.Exhausted.New("that mail is larger than %d MiB", MaxBytes>>20) }
+
+func (ts *Tools) readTool() *tool.Tool {
+	return ts.mailTool(tool.Spec[oneMail]{Name: "read_mail", Description: "Read one mail. It stays unread."},
+		func(_ context.Context, _ tool.Call, m *Message) string { return m.Text() })
+}
+
+func (ts *Tools) saveTool() *tool.Tool {
+	return ts.mailTool(tool.Spec[oneMail]{Name: "save_attachments", Description: "Save one mail's attachments in the workspace.", Writes: true},
+		func(ctx context.Context, call tool.Call, m *Message) string {
+			return cmp.Or(m.Save(ctx, ts.write, call.Agent), "It has no attachments.")
+		})
+}
+
+// Recipients checks a list of addresses, and returns them bare.
+func Recipients(field string, given []string) (bare []string, _ error) {
+	if len(given) > maxRecipients {
+		return nil, fault.Invalid.New("%s can have %d addresses", field, maxRecipients)
+	}
+	for _, typed := range given {
+		address, err := Address(typed)
+		if err != nil {
+			return nil, fmt.Errorf("%s has %.80q: %w", field, typed, err)
+		}
+		bare = append(bare, address)
+	}
+	return bare, nil
+}
+
+func (o *Outgoing) check() (err error) {
+	if len(o.To) == 0 || len(o.Body) > maxBody {
+		return fault.Invalid.New("a mail needs an address in to, and a body of at most 1 MiB")
+	}
+	if o.To, err = Recipients("to", o.To); err == nil {
+		o.Cc, err = Recipients("cc", o.Cc)
+	}
+	o.Subject = text.Line(o.Subject, 250)
+	return err
+}
+
+func (ts *Tools) writeTool(name, about string, send bool) *tool.Tool {
+	return tool.New(tool.Spec[Outgoing]{
+		Name: name, Description: about, Level: tool.Confirm,
+		Summary: func(o Outgoing) string {
+			return "to " + strings.Join(slices.Concat(o.To, o.Cc), ", ") + ": " + o.Subject
+		},
+		Run: func(ctx context.Context, call tool.Call, o Outgoing) (tool.Result, error) {
+			said, err := ts.use(ctx, call, o.choice, func(ctx context.Context, account Account) (string, error) {
+				if err := o.check(); err != nil {
+					return "", err
+				}
+				if err := account.Write(ctx, o, send); err != nil {
+					return "", err
+				} else if send {
+					return "Sent.", nil
+				}
+				return "It is in Drafts, and was not sent.", nil
+			})
+			return tool.Result{Text: said}, err
+		},
+	})
+}

@@ -1,0 +1,81 @@
+package telegram
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/squadplane/squad/plane/internal/base/text"
+	"github.com/squadplane/squad/plane/internal/loop/outbox"
+	squadv1 "github.com/squadplane/squad/proto/squad/v1"
+)
+
+// maxAnswer is about twenty messages.
+const maxAnswer = 80_000
+
+// inGroup goes by the chat's id, which is negative for all but a private chat.
+func inGroup(to *squadv1.Destination) bool { return strings.HasPrefix(to.GetThread(), "-") }
+
+func (b *Bots) send(ctx context.Context, item *outbox.Item) error {
+	rec, err := b.paired(item.Agent)
+	if err != nil {
+		return outbox.Permanent(err)
+	}
+	c, err := b.client(item.Agent, rec.ID)
+	if err != nil {
+		return err
+	}
+	// A private chat has its account's id. Why a turn failed is not for a group to read.
+	chat := rec.Operator.ID
+	if thread := item.To.GetThread(); thread != "" && (item.Kind == outbox.Answer || !item.To.GetOperator()) {
+		if chat, _ = strconv.ParseInt(thread, 10, 64); chat != rec.Operator.ID && !slices.Contains(rec.Groups, chat) {
+			return outbox.Permanent(errors.New("that chat is no longer the paired account's"))
+		}
+	}
+
+	var whole styled
+	var buttons *keyboard
+	switch item.Kind {
+	case cardItem:
+		whole, buttons = b.card(item.Text)
+	case outbox.Answer:
+		if whole = fromMarkdown(text.Head(item.Text, maxAnswer)); len(item.Text) > maxAnswer {
+			whole.write("\n\n(The rest is in the console.)")
+		}
+	default:
+		whole.write(item.Text)
+	}
+	pieces := whole.split()
+	for i := item.Parts; i < len(pieces); i++ {
+		// Telegram would fetch a previewed address, which a model can load with what it has read.
+		p := params{Chat: chat, Text: pieces[i].String(), Entities: pieces[i].entities, Preview: &preview{Disabled: true}}
+		if i == len(pieces)-1 {
+			p.Keyboard = buttons
+		}
+		if err := sendPiece(ctx, c, p); err != nil {
+			return err
+		}
+		if err := b.outbox.Advance(item); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func sendPiece(ctx context.Context, c client, p params) error {
+	err := tell(ctx, c, "sendMessage", p)
+	switch no, ok := errors.AsType[*refusal](err); {
+	case !ok:
+		return err
+	case no.code == http.StatusBadRequest && len(p.Entities) > 0:
+		p.Entities = nil
+		return sendPiece(ctx, c, p)
+	case no.code == http.StatusBadRequest || no.code == http.StatusForbidden:
+		return outbox.Permanent(err)
+	default:
+		return outbox.After(no.wait, err)
+	}
+}

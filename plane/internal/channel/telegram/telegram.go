@@ -1,0 +1,200 @@
+// Package telegram gives each agent a bot of its own. One paired account is the operator there.
+//
+// Buckets:
+//
+//	telegram_bots: agent → bot
+//	telegram_offsets: bot's id → offset
+package telegram
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strings"
+	"sync"
+
+	"github.com/squadplane/squad/plane/internal/base/fault"
+	"github.com/squadplane/squad/plane/internal/base/store"
+	"github.com/squadplane/squad/plane/internal/channel/pairing"
+	"github.com/squadplane/squad/plane/internal/core/agent"
+	"github.com/squadplane/squad/plane/internal/loop/outbox"
+	"github.com/squadplane/squad/plane/internal/loop/turn"
+	squadv1 "github.com/squadplane/squad/proto/squad/v1"
+)
+
+const channel = "telegram"
+
+type bot struct {
+	user
+	// Operator is the paired account, and Groups the chats in which it has spoken to the bot.
+	Operator user           `json:"operator"`
+	Groups   []int64        `json:"groups,omitempty"`
+	Phrase   pairing.Phrase `json:"phrase,omitzero"`
+}
+
+var (
+	bots       = store.JSON[bot]("telegram_bots")
+	validToken = regexp.MustCompile(`^\d+:[\w-]+$`)
+)
+
+// Bots is every agent's bot.
+type Bots struct {
+	turns     *turn.Runner
+	outbox    *outbox.Outbox
+	transport http.RoundTripper
+
+	mu      sync.Mutex
+	ctx     context.Context // nil unless running
+	pollers map[string]*poller
+}
+
+// New plugs the channel into the outbox and the desk.
+func New(turns *turn.Runner, out *outbox.Outbox, transport http.RoundTripper) *Bots {
+	b := &Bots{turns: turns, outbox: out, transport: transport, pollers: map[string]*poller{}}
+	turns.Settings.Check(checkURL)
+	out.Handle(channel, outbox.Channel{Send: b.send, Shared: inGroup, Check: func(name string, _ *squadv1.Destination) error {
+		_, err := b.paired(name)
+		return err
+	}})
+	turns.Desk.OnRaise(b.offer)
+	turns.Agents.Hook(agent.Hooks{Remove: func(_ context.Context, name string, purge bool) error {
+		if !purge {
+			return nil
+		}
+		return b.Disconnect(name)
+	}})
+	return b
+}
+
+func checkURL(next *squadv1.Settings) error {
+	if address := next.GetTelegram().GetBaseUrl(); address != "" {
+		if u, err := url.Parse(address); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+			return fmt.Errorf("telegram.base_url must be an address like %s", usualURL)
+		}
+	}
+	return nil
+}
+
+func secretName(name string) string {
+	return "TELEGRAM_TOKEN_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
+}
+
+func (b *Bots) clientWith(token string) client {
+	return client{b.transport, strings.TrimRight(cmp.Or(b.turns.Settings.Current().GetTelegram().GetBaseUrl(), usualURL), "/"), token}
+}
+
+// client refuses another bot's token, whose messages would be fetched with the wrong offset.
+func (b *Bots) client(name string, id int64) (client, error) {
+	token, err := b.turns.Secrets.Get(secretName(name))
+	if err == nil && (!validToken.MatchString(token) || !strings.HasPrefix(token, fmt.Sprint(id, ":"))) {
+		err = fault.Precondition.New("%s is not the token of %s's bot; `/telegram token` connects it", secretName(name), name)
+	}
+	return b.clientWith(token), err
+}
+
+func (b *Bots) find(name string) (*bot, error) {
+	return store.Read(b.turns.DB, func(tx *store.Tx) (*bot, error) { return bots.Get(tx, store.Name(name)) })
+}
+
+func (b *Bots) paired(name string) (*bot, error) {
+	rec, err := b.find(name)
+	if err == nil && (rec == nil || rec.Operator.ID == 0) {
+		err = fault.Precondition.New("no Telegram account is paired with %s; see /telegram", name)
+	}
+	return rec, err
+}
+
+// Get describes an agent's bot, or returns nil.
+func (b *Bots) Get(name string) (*squadv1.Bot, error) {
+	rec, err := b.find(name)
+	if rec == nil {
+		return nil, err
+	}
+	about := &squadv1.Bot{Username: rec.Username, Operator: rec.Operator.name()}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if p := b.pollers[name]; p != nil {
+		about.Problem, _ = p.problem.Load().(string)
+	}
+	return about, nil
+}
+
+// Connect gives an agent the bot that has this token. A new token for the same bot keeps the pairing.
+func (b *Bots) Connect(ctx context.Context, name, token string) error {
+	if token = strings.TrimSpace(token); !validToken.MatchString(token) {
+		return fault.Invalid.New("that is not a bot's token; @BotFather gives one of digits, a colon and letters")
+	}
+	me, err := call[user](ctx, b.clientWith(token), "getMe", params{})
+	if no, ok := errors.AsType[*refusal](err); ok && no.code < http.StatusTooManyRequests {
+		return fault.Invalid.New("%w; check the token with @BotFather", err)
+	} else if err != nil {
+		return fault.Unavailable.New("%w", err)
+	}
+
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	rec, taken := &bot{}, error(nil)
+	b.stopLocked(name)
+	defer b.startLocked(name)
+	err = b.turns.DB.View(func(tx *store.Tx) error {
+		return bots.Scan(tx, store.Range{}, func(key store.Key, other *bot) bool {
+			if other.ID == me.ID && key.FirstName() == name {
+				rec = other
+			} else if other.ID == me.ID {
+				taken = fault.Exists.New("%s already answers on @%s; make another bot with @BotFather", key.FirstName(), me.Username)
+			}
+			return true
+		})
+	})
+	if err = cmp.Or(err, taken); err != nil {
+		return err
+	}
+	// Telegram refuses to be polled for a bot that has a webhook.
+	if err := tell(ctx, b.clientWith(token), "deleteWebhook", params{}); err != nil {
+		return fault.Unavailable.New("%w", err)
+	}
+	if err := b.turns.Secrets.Set(secretName(name), []byte(token)); err != nil {
+		return err
+	}
+	rec.user = me
+	return b.turns.DB.Update(func(tx *store.Tx) error {
+		return errors.Join(b.turns.Agents.Check(tx, name), bots.Put(tx, store.Name(name), rec))
+	})
+}
+
+// Pair makes a phrase that turns whoever first sends it into the operator.
+func (b *Bots) Pair(name string) (link, phrase string, _ error) {
+	kept, phrase := pairing.New()
+	err := b.turns.DB.Update(func(tx *store.Tx) error {
+		rec, err := bots.Get(tx, store.Name(name))
+		if rec == nil {
+			return cmp.Or(err, fault.Precondition.New("%s has no bot; `/telegram token` connects one", name))
+		}
+		rec.Phrase = kept
+		link = "https://t.me/" + rec.Username + "?start=" + phrase
+		return bots.Put(tx, store.Name(name), rec)
+	})
+	return link, phrase, err
+}
+
+// Disconnect forgets an agent's bot, token and pairing.
+func (b *Bots) Disconnect(name string) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.stopLocked(name)
+	if err := b.turns.DB.Update(func(tx *store.Tx) error { return bots.Delete(tx, store.Name(name)) }); err != nil {
+		return err
+	}
+	return b.dropToken(name)
+}
+
+func (b *Bots) dropToken(name string) error {
+	if b.turns.Secrets.Source(secretName(name)) != squadv1.SecretSource_SECRET_SOURCE_STORE {
+		return nil
+	}
+	return b.turns.Secrets.Delete(secretName(name))
+}

@@ -1,0 +1,181 @@
+package webhook
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/base64"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"google.golang.org/grpc"
+
+	"github.com/squadplane/squad/plane/internal/automation/job"
+	"github.com/squadplane/squad/plane/internal/base/fault"
+	"github.com/squadplane/squad/plane/internal/base/store"
+	"github.com/squadplane/squad/plane/internal/core/command"
+	"github.com/squadplane/squad/proto/show"
+	squadv1 "github.com/squadplane/squad/proto/squad/v1"
+)
+
+// ownKey names the secret that Create makes for a hook.
+func ownKey(name string) string {
+	return "WEBHOOK_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
+}
+
+func (h *Hooks) update(edit func(*squadv1.WebhookSettings) error, also func(*store.Tx) error) error {
+	return h.turns.Settings.UpdateWith(func(next *squadv1.Settings) error {
+		next.Webhooks = cmp.Or(next.GetWebhooks(), &squadv1.WebhookSettings{})
+		if next.Webhooks.Hooks == nil {
+			next.Webhooks.Hooks = map[string]*squadv1.HookSettings{}
+		}
+		return edit(next.GetWebhooks())
+	}, also)
+}
+
+func nothing(*store.Tx) error { return nil }
+
+// Create makes a hook, and returns its URL and its secret.
+func (h *Hooks) Create(agent, name, signing string) (url, secret string, err error) {
+	if name, err = job.Name(name); err != nil {
+		return "", "", err
+	}
+	key := ownKey(name)
+	err = h.update(func(s *squadv1.WebhookSettings) error {
+		if s.GetHooks()[name] != nil {
+			return fault.Exists.New("there is already a hook called %[1]s; pick another name, or /webhook remove %[1]s", name)
+		}
+		if h.turns.Secrets.Source(key) != squadv1.SecretSource_SECRET_SOURCE_UNSPECIFIED {
+			return fault.Exists.New("its secret would be called %[1]s, and that is taken; pick another name, or `squad key rm %[1]s`", key)
+		}
+		s.Hooks[name] = &squadv1.HookSettings{Agent: &agent, Scheme: new(cmp.Or(tidy(signing), github)), Key: &key}
+		return nil
+	}, nothing)
+	if err != nil {
+		return "", "", err
+	}
+	random := make([]byte, 33)
+	rand.Read(random)
+	secret = "whsec_" + base64.StdEncoding.EncodeToString(random)
+	return h.url(name), secret, h.turns.Secrets.Set(key, []byte(secret))
+}
+
+// Delete removes a hook, and its secret if Create made it and no other hook has it.
+func (h *Hooks) Delete(name string) error {
+	name = tidy(name)
+	own := false
+	err := h.update(func(s *squadv1.WebhookSettings) error {
+		hook := s.GetHooks()[name]
+		delete(s.Hooks, name)
+		own = keyName(hook) == ownKey(name)
+		var others []string
+		for other, left := range s.GetHooks() {
+			others, own = append(others, other), own && keyName(left) != ownKey(name)
+		}
+		if hook == nil {
+			return fault.NotFound.New("there is no hook called %.60q; %s", name, show.Hint(name, others))
+		}
+		return nil
+	}, func(tx *store.Tx) error { return deliveries.Forget(tx, store.Name(name)) })
+	if err != nil || !own {
+		return err
+	}
+	if err := h.turns.Secrets.Delete(ownKey(name)); fault.Of(err) == "" {
+		return err
+	}
+	return nil // it was not stored
+}
+
+func (h *Hooks) url(name string) string {
+	base := strings.TrimSuffix(h.settings().GetPublicUrl(), "/")
+	if bound := h.bound(); base == "" && bound != "" {
+		base = "http://" + bound
+	}
+	return base + "/hooks/" + name
+}
+
+var secretLine = regexp.MustCompile(`whsec_\S+`)
+
+// Command returns /webhook.
+func (h *Hooks) Command() command.Command {
+	return command.Command{
+		Name: "webhook", Usage: "[add name [github|standard]|remove name|listen address|off]", Summary: "the signed HTTP deliveries that wake it",
+		Run: h.command, Logged: func(output string) string { return secretLine.ReplaceAllString(output, "••••") },
+		Complete: func(c command.Call) []*squadv1.Completion {
+			switch {
+			case len(c.Args) == 0:
+				return command.Words("add", "remove", "listen", "off")
+			case len(c.Args) == 1 && c.Arg(0) == "remove":
+				return command.Words(h.namesOf(c.Agent)...)
+			case len(c.Args) == 2 && c.Arg(0) == "add":
+				return command.Words(github, "standard")
+			}
+			return nil
+		},
+	}
+}
+
+func (h *Hooks) command(ctx context.Context, c command.Call) (said string, err error) {
+	switch verb, n := c.Arg(0), len(c.Args); {
+	case n == 0 || verb == "list":
+	case verb == "add" && (n == 2 || n == 3):
+		url, secret, err := h.Create(c.Agent, c.Arg(1), c.Arg(2))
+		return fmt.Sprintf("URL     %s\nSecret  %s\nGive both to the sender; the secret is not shown again.\n%s", url, secret, h.state(ctx)), err
+	case verb == "remove" && n == 2:
+		return c.Arg(1) + " is removed.", h.Delete(c.Arg(1))
+	case verb == "listen" && n == 2:
+		err = h.listen(new(c.Arg(1)))
+	case verb == "off" && n == 1:
+		err = h.listen(nil)
+	default:
+		err = command.ErrUsage
+	}
+	state := h.state(ctx)
+	var rows []string
+	for _, name := range h.namesOf(c.Agent) {
+		hook := h.settings().GetHooks()[name]
+		row := name + "\t" + hook.GetScheme() + "\t" + h.url(name)
+		if _, err := h.turns.Secrets.Get(keyName(hook)); err != nil {
+			row += "\t" + err.Error()
+		}
+		rows = append(rows, row)
+	}
+	return cmp.Or(command.Columns(rows), c.Agent+" has no hooks; /webhook add NAME makes one.") + "\n" + state, err
+}
+
+func (h *Hooks) listen(address *string) error {
+	return h.update(func(s *squadv1.WebhookSettings) error {
+		s.Listen = address
+		return nil
+	}, nothing)
+}
+
+func (h *Hooks) state(ctx context.Context) string {
+	err := h.Problem(ctx)
+	if bound := h.bound(); bound != "" {
+		return "Listening on " + bound + "."
+	}
+	return "Off: " + cmp.Or(err, errOff).Error() + "."
+}
+
+// Register serves WebhookService.
+func (h *Hooks) Register(g *grpc.Server) { squadv1.RegisterWebhookServiceServer(g, service{h: h}) }
+
+type service struct {
+	squadv1.UnimplementedWebhookServiceServer
+	h *Hooks
+}
+
+func (s service) CreateWebhook(_ context.Context, req *squadv1.CreateWebhookRequest) (*squadv1.CreateWebhookResponse, error) {
+	agent, err := s.h.turns.Agents.Resolve(req.GetAgent())
+	if err != nil {
+		return nil, err
+	}
+	url, secret, err := s.h.Create(agent, req.GetName(), req.GetScheme())
+	return &squadv1.CreateWebhookResponse{Url: url, Secret: secret}, err
+}
+
+func (s service) DeleteWebhook(_ context.Context, req *squadv1.DeleteWebhookRequest) (*squadv1.DeleteWebhookResponse, error) {
+	return &squadv1.DeleteWebhookResponse{}, s.h.Delete(req.GetName())
+}

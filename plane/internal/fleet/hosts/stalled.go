@@ -1,0 +1,75 @@
+package hosts
+
+import (
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+
+	"github.com/squadplane/squad/plane/internal/base/fault"
+	"github.com/squadplane/squad/plane/internal/base/store"
+	"github.com/squadplane/squad/plane/internal/core/conversation"
+	"github.com/squadplane/squad/plane/internal/core/tool"
+	"github.com/squadplane/squad/plane/internal/loop/turn"
+	squadv1 "github.com/squadplane/squad/proto/squad/v1"
+)
+
+// Deliver is turn.Runner's method of that name.
+type Deliver func(*store.Tx, turn.Event) (*squadv1.Receipt, error)
+
+// ByOperator stands in place of a tool's call, for what the operator does.
+func ByOperator() tool.Call { return tool.Call{Agent: Operator} }
+
+// stalled is a turn that met an untrusted key.
+type stalled struct {
+	Origin       *squadv1.Origin `json:"origin"`
+	Conversation uint64          `json:"conversation"`
+}
+
+// withTurn keeps each channel's latest, so that a schedule which met the key all night goes on once.
+func withTurn(turns []stalled, by tool.Call) []stalled {
+	if by.Origin == nil {
+		return turns
+	}
+	turns = slices.DeleteFunc(turns, func(s stalled) bool { return s.Origin.GetChannel() == by.Origin.GetChannel() })
+	return append(turns, stalled{by.Origin, by.Conversation})
+}
+
+// Asked words a card that AskAboutKeys returned for by.
+func Asked(by tool.Call, card string) string {
+	said := fmt.Sprintf("card %[1]s asks the operator whether to trust it (squad approve %[1]s)", card)
+	if by.Origin != nil {
+		said += ", and you will be woken if they do"
+	}
+	return said
+}
+
+// carryOn wakes the turns that a question held up. Each has the origin that it had, so it may do no
+// more than before, and its answer goes the same way.
+func (f *Fleet) carryOn(tx *store.Tx, agent string, asked *question) error {
+	head, err := conversation.Head(tx, agent)
+	if err != nil {
+		return err
+	}
+	var addresses []string
+	for _, key := range asked.Keys {
+		addresses = append(addresses, key.Address)
+	}
+	for _, s := range asked.Turns {
+		if terms := s.Origin.GetTerms(); terms.GetFresh() {
+			terms.Conversation = s.Conversation
+		} else if s.Conversation != head.GetConversation() {
+			continue // the operator has moved on, and the model would not know what with
+		}
+		_, err := f.deliver(tx, turn.Event{
+			Agent: agent, Origin: s.Origin, Text: fmt.Sprintf("Card %s is approved: the SSH key of %s is now trusted.", asked.Card, strings.Join(addresses, ", ")),
+			Remark: "The plane says this. Carry on with what that key held up, if it is still wanted, and repeat nothing that has already run.",
+		})
+		if fault.Of(err) != "" { // a full inbox, say, which is no reason to refuse the yes
+			slog.Warn("a turn that waited for a host's key was not taken up", "agent", agent, "error", err)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}

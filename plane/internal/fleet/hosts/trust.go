@@ -1,0 +1,176 @@
+package hosts
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+
+	"github.com/squadplane/squad/plane/internal/base/fault"
+	"github.com/squadplane/squad/plane/internal/base/store"
+	"github.com/squadplane/squad/plane/internal/core/approval"
+	"github.com/squadplane/squad/plane/internal/core/tool"
+	"github.com/squadplane/squad/plane/internal/fleet/sshdial"
+	squadv1 "github.com/squadplane/squad/proto/squad/v1"
+)
+
+// keyCard is the kind of card that asks whether to trust host keys.
+const keyCard = "host-key"
+
+// question is the keys that a card asks about, so that a yes trusts just those.
+type question struct {
+	Card string               `json:"card"`
+	Keys []sshdial.UnknownKey `json:"keys"`
+	// Turns are those that met the keys, and go on after a yes.
+	Turns []stalled `json:"turns,omitempty"`
+}
+
+var shown = store.JSON[question]("host_key_cards") // by agent, then card
+
+func unknownKey(err error) *sshdial.UnknownKey {
+	key, _ := errors.AsType[*sshdial.UnknownKey](err)
+	return key
+}
+
+// waiting returns the keys that hosts wait for, each once, and the hosts that wait for each.
+func (f *Fleet) waiting(hosts []string) (keys []sshdial.UnknownKey, waiters map[sshdial.UnknownKey][]string) {
+	waiters = map[sshdial.UnknownKey][]string{}
+	for _, host := range hosts {
+		_, err := f.State(host)
+		if key := unknownKey(err); key != nil {
+			if waiters[*key] == nil {
+				keys = append(keys, *key)
+			}
+			waiters[*key] = append(waiters[*key], host)
+		}
+	}
+	return keys, waiters
+}
+
+// AskAboutKeys raises one card for the untrusted keys among hosts, leaving out those that the agent
+// has a card about already. No turn waits for it, but by's, if it has an origin, is taken up again
+// after a yes. It returns the id of a card about them, or "", as it always does for Operator.
+func (f *Fleet) AskAboutKeys(by tool.Call, hosts ...string) (id string) {
+	agent := by.Agent
+	unknown, waiters := f.waiting(hosts)
+	if agent == Operator || len(unknown) == 0 {
+		return ""
+	}
+	err := f.deps.DB.Update(func(tx *store.Tx) error {
+		pending, err := shown.List(tx, store.Range{Prefix: store.Name(agent)})
+		if err != nil {
+			return err
+		}
+		keys := slices.Clone(unknown)
+		for _, asked := range pending {
+			before := len(keys)
+			if keys = without(keys, asked.Keys); len(keys) == before {
+				continue
+			}
+			id, asked.Turns = asked.Card, withTurn(asked.Turns, by)
+			if err := shown.Put(tx, store.Name(agent).Name(id), asked); err != nil {
+				return err
+			}
+		}
+		if len(keys) == 0 {
+			return nil
+		}
+		card := keysCard(agent, keys, waiters)
+		if err := f.deps.Desk.Raise(tx, card); err != nil {
+			return err
+		}
+		id = card.GetId()
+		return errors.Join(shown.Put(tx, store.Name(agent).Name(id), &question{id, keys, withTurn(nil, by)}), f.deps.Log.Append(tx, agent, approval.Entry(card)))
+	})
+	if err != nil {
+		slog.Warn("could not ask about host keys", "agent", agent, "error", err)
+		return ""
+	}
+	return id
+}
+
+func without(keys, others []sshdial.UnknownKey) []sshdial.UnknownKey {
+	return slices.DeleteFunc(keys, func(key sshdial.UnknownKey) bool { return slices.Contains(others, key) })
+}
+
+func keysCard(agent string, keys []sshdial.UnknownKey, waiters map[sshdial.UnknownKey][]string) *squadv1.Approval {
+	var hosts []string
+	var detail strings.Builder
+	for _, key := range keys {
+		hosts = append(hosts, waiters[key]...)
+		fmt.Fprintf(&detail, "%s, for %s\n  %s %s\n", key.Address, List(waiters[key]), key.Type, key.Fingerprint)
+	}
+	detail.WriteString("Compare with what each server says of itself: ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key.pub")
+	return &squadv1.Approval{Agent: agent, Kind: keyCard, Title: "trust the SSH key of " + List(hosts), Detail: detail.String()}
+}
+
+func (f *Fleet) decided(tx *store.Tx, card *squadv1.Approval) error {
+	at := store.Name(card.GetAgent()).Name(card.GetId())
+	asked, err := shown.Get(tx, at)
+	if err != nil || asked == nil {
+		return err
+	}
+	if card.GetState() == squadv1.ApprovalState_APPROVAL_STATE_APPROVED {
+		// Within the commit, so that a file that cannot be written leaves the card pending and says
+		// why. Adding a key twice changes nothing.
+		if err := f.trust(asked.Keys); err != nil {
+			return err
+		}
+		tx.OnCommit(func() { f.retry(asked.Keys) })
+		if err := f.carryOn(tx, card.GetAgent(), asked); err != nil {
+			return err
+		}
+	}
+	return shown.Delete(tx, at)
+}
+
+func (f *Fleet) trust(keys []sshdial.UnknownKey) error {
+	for _, key := range keys {
+		if err := f.known.Trust(&key); err != nil {
+			return fault.Precondition.New("cannot record the key of %s: %w", key.Address, err)
+		}
+	}
+	return nil
+}
+
+// retry connects again to the hosts that waited for keys that are now trusted.
+func (f *Fleet) retry(keys []sshdial.UnknownKey) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, l := range f.links {
+		if key := unknownKey(l.err); l.depth == 0 && key != nil && slices.Contains(keys, *key) {
+			l.err = nil // or the turn that goes on would not wait for its runnables
+			f.attemptLocked(l)
+		}
+	}
+}
+
+// Trust adds keys that hosts have shown to known_hosts, and returns the hosts that waited for them.
+func (f *Fleet) Trust(wanted []*squadv1.HostKey) (hosts []string, _ error) {
+	unknown, waiters := f.waiting(f.Given(Operator))
+	var keys []sshdial.UnknownKey
+	for _, want := range wanted {
+		before := len(keys)
+		for _, key := range unknown {
+			if key.Address == want.GetAddress() && key.Fingerprint == want.GetFingerprint() {
+				keys, hosts = append(keys, key), append(hosts, waiters[key]...)
+			}
+		}
+		if len(keys) == before {
+			return nil, fault.Precondition.New("no host waits for the key %.80s of %.300s; check the hosts again", want.GetFingerprint(), want.GetAddress())
+		}
+	}
+	if err := f.trust(keys); err != nil {
+		return nil, err
+	}
+	// This also answers the cards that ask about no other key.
+	pending, err := store.Read(f.deps.DB, func(tx *store.Tx) ([]*question, error) { return shown.List(tx, store.Range{}) })
+	for _, asked := range pending {
+		if len(without(asked.Keys, keys)) == 0 {
+			_, _ = f.deps.Desk.Approve(asked.Card, "") // it may have been decided meanwhile
+		}
+	}
+	slices.Sort(hosts)
+	return slices.Compact(hosts), err
+}

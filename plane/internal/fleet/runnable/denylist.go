@@ -1,0 +1,207 @@
+package runnable
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/google/jsonschema-go/jsonschema"
+
+	"github.com/squadplane/squad/plane/internal/base/fault"
+	"github.com/squadplane/squad/plane/internal/base/text"
+	"github.com/squadplane/squad/plane/internal/core/command"
+	"github.com/squadplane/squad/plane/internal/core/tool"
+	"github.com/squadplane/squad/plane/internal/fleet/hosts"
+	"github.com/squadplane/squad/plane/internal/fleet/runspec"
+	squadv1 "github.com/squadplane/squad/proto/squad/v1"
+)
+
+// change is what manage_denylist and /denylist both come down to.
+type change struct {
+	Action   string   `json:"action"`
+	Runnable string   `json:"runnable,omitempty" jsonschema:"Its name, or a glob such as reboot-*"`
+	Hosts    []string `json:"hosts,omitempty" jsonschema:"Hosts and groups. Default: every host, even those unreachable now or added later"`
+	Reason   string   `json:"reason,omitempty"`
+}
+
+func (c change) String() string {
+	where := "every host"
+	if len(c.Hosts) > 0 {
+		where = hosts.List(c.Hosts)
+	}
+	return strings.TrimSpace(c.Action+" "+c.Runnable) + " on " + where
+}
+
+func (rs *Runnables) denylistTool() *tool.Tool {
+	return tool.New(tool.Spec[change]{
+		Name:        "manage_denylist",
+		Description: "List the runnables that are disabled, disable one, or enable it again. The plane refuses a disabled one, and writes the rule to each host's own denylist too.",
+		Refine:      func(s *jsonschema.Schema) { s.Properties["action"].Enum = []any{"list", "disable", "enable"} },
+		Summary:     change.String, Pin: rs.pinChange,
+		Question: func(_ string, c change) string { return c.String() },
+		Raise: func(_ string, c change) tool.Level {
+			if c.Action == "list" {
+				return tool.Autonomous
+			}
+			return tool.Confirm
+		},
+		Run: func(ctx context.Context, call tool.Call, c change) (tool.Result, error) {
+			said, err := rs.denylist(ctx, call, c)
+			return tool.Result{Text: said, Source: "denylist"}, err
+		},
+	})
+}
+
+func (rs *Runnables) denylistCommand() command.Command {
+	return command.Command{
+		Name: "denylist", Usage: "[disable|enable runnable [host|group …] [reason=text]]", Summary: "runnables that are disabled, or disable or enable one",
+		Run: func(ctx context.Context, call command.Call) (string, error) {
+			values, words, err := runspec.ReadLine(call.Rest)
+			c := change{Action: cmp.Or(call.Arg(0), "list"), Reason: strings.Join(values["reason"], " ")}
+			switch delete(values, "reason"); {
+			case err != nil || len(values) > 0:
+				return "", cmp.Or(err, command.ErrUsage)
+			case c.Action == "list":
+				c.Hosts = words[min(1, len(words)):]
+			case c.Action != "disable" && c.Action != "enable" || len(words) < 2:
+				return "", command.ErrUsage
+			default:
+				c.Runnable, c.Hosts = words[1], words[2:]
+			}
+			if c, err = rs.pinChange(hosts.Operator, c); err != nil {
+				return "", err
+			}
+			return rs.denylist(ctx, hosts.ByOperator(), c)
+		},
+		Complete: func(c command.Call) []*squadv1.Completion {
+			switch len(c.Args) {
+			case 0:
+				return command.Words("disable", "enable")
+			case 1:
+				return command.Words(rs.names(hosts.Operator)...)
+			}
+			return rs.places()
+		},
+	}
+}
+
+func (rs *Runnables) entries(agent string) []*entry {
+	return gather(rs.installed(agent), rs.stored, agent == hosts.Operator)
+}
+
+func (rs *Runnables) names(agent string) (names []string) {
+	for _, e := range rs.entries(agent) {
+		names = append(names, e.name)
+	}
+	return names
+}
+
+func (rs *Runnables) pinChange(agent string, c change) (_ change, err error) {
+	if len(c.Hosts) > 0 {
+		if c.Hosts, err = rs.hosts.Resolve(agent, c.Hosts...); err != nil {
+			return c, err
+		}
+	}
+	if c.Action == "list" {
+		return c, nil
+	}
+	// Rules go by the runnable's name, and one under its tool's would stop nothing.
+	if e, _ := find(rs.entries(agent), c.Runnable); e != nil {
+		c.Runnable = e.name
+	}
+	if len(c.Reason) > 500 {
+		return c, fault.Invalid.New("a reason can have 500 bytes")
+	}
+	return c, checkGlob(c.Runnable)
+}
+
+// denylist changes the plane's own list first, which holds whatever becomes of the hosts'.
+func (rs *Runnables) denylist(ctx context.Context, by tool.Call, c change) (string, error) {
+	agent := by.Agent
+	if c.Action != "list" {
+		if err := rs.turns.Settings.Update(func(next *squadv1.Settings) error { c.apply(next); return nil }); err != nil {
+			return "", err
+		}
+	}
+	lines := rs.planeRules(agent)
+	if matches := func(name string) bool { return globMatch(c.Runnable, name) }; c.Action == "disable" && !slices.ContainsFunc(rs.names(agent), matches) {
+		lines = append(lines, fmt.Sprintf("No runnable that is known matches %s; check the spelling.", c.Runnable))
+	}
+	hostNames := c.Hosts
+	if len(hostNames) == 0 {
+		hostNames = rs.installed(agent)
+	}
+	visit := func(ctx context.Context, host string) (said []string, _ error) {
+		for _, program := range rs.hosts.Host(host).GetRunspecPaths() {
+			state, err := install{rs, host, program}.apply(ctx, c)
+			if err != nil {
+				state = map[string]string{"list": "not read", "disable": "not written, so only the plane refuses it", "enable": "not changed, so it may still refuse"}[c.Action] + ": " + err.Error()
+			}
+			said = append(said, fmt.Sprintf("%s %s: %s", host, program, text.Line(state, 2<<10)))
+		}
+		return said, nil
+	}
+	for _, r := range hosts.Each(ctx, rs.hosts, by, hostNames, visit) {
+		lines = append(lines, r.Value...)
+	}
+	return strings.Join(lines, "\n"), nil
+}
+
+func (c change) apply(s *squadv1.Settings) {
+	s.Runnables = cmp.Or(s.GetRunnables(), &squadv1.RunnableSettings{})
+	if s.Runnables.Disabled == nil {
+		s.Runnables.Disabled = map[string]*squadv1.DisabledSettings{}
+	}
+	all := s.Runnables.Disabled
+	d, listed := all[c.Runnable]
+	named := func(host string) bool { return slices.Contains(c.Hosts, host) }
+	switch {
+	case c.Action == "disable" && (!listed || len(c.Hosts) == 0):
+		all[c.Runnable] = &squadv1.DisabledSettings{Hosts: c.Hosts}
+	case c.Action == "disable":
+		d.Except = slices.DeleteFunc(spell(s, d.GetExcept()), named)
+		if len(d.GetHosts()) > 0 {
+			d.Hosts = spell(s, slices.Concat(d.GetHosts(), c.Hosts))
+		}
+	case len(c.Hosts) == 0:
+		delete(all, c.Runnable)
+	case !listed:
+	case len(d.GetHosts()) == 0:
+		d.Except = spell(s, slices.Concat(d.GetExcept(), c.Hosts))
+	default:
+		if d.Hosts = slices.DeleteFunc(spell(s, d.GetHosts()), named); len(d.GetHosts()) == 0 {
+			delete(all, c.Runnable)
+		}
+	}
+	if c.Action == "disable" && c.Reason != "" {
+		all[c.Runnable].Reason = new(text.Line(c.Reason, 500))
+	}
+}
+
+// spell returns the hosts that names of hosts and groups stand for.
+func spell(s *squadv1.Settings, names []string) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.GetHosts())), func(host string) bool { return !hosts.Among(s, host, names) })
+}
+
+// planeRules words the plane's own list, as far as it bears on an agent's hosts.
+func (rs *Runnables) planeRules(agent string) (lines []string) {
+	current := rs.turns.Settings.Current()
+	all := current.GetRunnables().GetDisabled()
+	for _, glob := range slices.Sorted(maps.Keys(all)) {
+		where := "every host"
+		if d := all[glob]; len(d.GetHosts())+len(d.GetExcept()) > 0 {
+			hosts := slices.DeleteFunc(rs.hosts.Given(agent), func(host string) bool { return !covers(current, d, host) })
+			if where = strings.Join(hosts, ", "); where == "" {
+				continue
+			}
+		}
+		lines = append(lines, strings.TrimSuffix(fmt.Sprintf("The plane refuses %s on %s: %s", glob, where, all[glob].GetReason()), ": "))
+	}
+	if lines == nil {
+		return []string{"The plane refuses nothing."}
+	}
+	return lines
+}

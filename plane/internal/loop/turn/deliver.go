@@ -1,0 +1,114 @@
+package turn
+
+import (
+	"google.golang.org/protobuf/proto"
+
+	"github.com/squadplane/squad/plane/internal/base/fault"
+	"github.com/squadplane/squad/plane/internal/base/store"
+	"github.com/squadplane/squad/plane/internal/core/approval"
+	"github.com/squadplane/squad/plane/internal/core/conversation"
+	"github.com/squadplane/squad/plane/internal/core/inbox"
+	squadv1 "github.com/squadplane/squad/proto/squad/v1"
+)
+
+// Event is something said to an agent, by any channel.
+type Event struct {
+	Agent  string
+	Origin *squadv1.Origin
+	Text   string
+	// Instruction is what the operator said beforehand to do with such a text, which stays data.
+	Instruction string
+	// Remark tells the model, in the plane's voice, what this is. It must hold no outside text.
+	Remark string
+	// Typed says that the operator wrote it just now, unlike a schedule that speaks for them. It
+	// lets a removed agent's events through again, and denies the card that the agent waits on.
+	Typed bool
+}
+
+// Send delivers an event, and returns once it is on disk.
+func (r *Runner) Send(e Event) (receipt *squadv1.Receipt, err error) {
+	err = r.DB.Update(func(tx *store.Tx) (err error) {
+		receipt, err = r.Deliver(tx, e)
+		return err
+	})
+	return receipt, err
+}
+
+// Deliver is Send within a channel's own commit, so that the event and the channel's note of
+// having taken it can't come apart.
+func (r *Runner) Deliver(tx *store.Tx, e Event) (*squadv1.Receipt, error) {
+	if lead := r.Agents.Get(e.Agent).GetOrchestrator(); lead != "" && !e.Origin.Orchestrates() {
+		return nil, fault.Refused.New("%s is a worker, and takes messages only from its orchestrator; say it to %s", e.Agent, lead)
+	}
+	typed := e.Typed && e.Origin.Instructs()
+	m, err := inbox.Draft(tx, e.Origin, e.Text)
+	if err == nil && typed {
+		err = r.Agents.Release(tx, e.Agent)
+	}
+	if err != nil {
+		return nil, err
+	}
+	m.Instruction, m.Remark = e.Instruction, e.Remark
+	head, err := conversation.Head(tx, e.Agent)
+	if err != nil {
+		return nil, err
+	}
+	receipt := &squadv1.Receipt{Agent: e.Agent, MessageId: m.GetId(), Cursor: head}
+	rec, err := records.Get(tx, store.Name(e.Agent))
+	if err != nil {
+		return nil, err
+	}
+	if rec != nil {
+		if taken, err := r.meetCard(tx, rec, m, typed); taken || err != nil {
+			return receipt, err
+		}
+		if rec.Pause != "" {
+			receipt.PauseReason = rec.Reason
+		}
+	}
+	ahead, err := r.Inbox.Put(tx, e.Agent, m)
+	receipt.Queued = rec != nil || ahead > 0
+	// A stranger's message is no reason to knock on an empty account again.
+	if rec == nil || typed {
+		tx.OnCommit(func() { r.kick(e.Agent) })
+	}
+	return receipt, err
+}
+
+// meetCard deals with a message for an agent that may be parked on a card, and reports whether
+// that turn took the message. Only the operator's own turn does: any other answers someone else,
+// who must not learn what the operator said.
+func (r *Runner) meetCard(tx *store.Tx, rec *record, m *squadv1.Message, typed bool) (taken bool, _ error) {
+	card, _ := approval.Find(tx, rec.Card)
+	switch {
+	case card == nil:
+		return false, nil
+	case !typed:
+		return false, r.Desk.Hurry(tx, card)
+	case !proto.Equal(card.GetOrigin(), m.GetOrigin()):
+		return false, r.Desk.Deny(tx, card, "")
+	}
+	if err := r.Log.Append(tx, card.GetAgent(), &squadv1.Entry{Turn: rec.Turn, Body: &squadv1.Entry_Message{Message: m}}); err != nil {
+		return false, err
+	}
+	return true, r.Desk.Deny(tx, card, m.GetText())
+}
+
+// Opening returns the messages that started the turn that an agent is in.
+func Opening(tx *store.Tx, name string) (opening []*squadv1.Message, _ error) {
+	rec, err := records.Get(tx, store.Name(name))
+	if rec == nil {
+		return nil, err
+	}
+	head, err := conversation.Head(tx, name)
+	if err != nil {
+		return nil, err
+	}
+	err = conversation.Scan(tx, conversation.Span{Conversation: head.GetConversation(), After: rec.Turn - 1}, func(e *squadv1.Entry) bool {
+		if m := e.GetMessage(); m != nil {
+			opening = append(opening, m)
+		}
+		return e.GetMessage() != nil
+	})
+	return opening, err
+}

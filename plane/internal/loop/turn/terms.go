@@ -1,0 +1,77 @@
+package turn
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/squadplane/squad/plane/internal/base/fault"
+	"github.com/squadplane/squad/plane/internal/base/store"
+	"github.com/squadplane/squad/plane/internal/base/text"
+	"github.com/squadplane/squad/plane/internal/core/conversation"
+	"github.com/squadplane/squad/plane/internal/core/tool"
+	squadv1 "github.com/squadplane/squad/proto/squad/v1"
+)
+
+// MarkSending names tools that send to people, which a turn that may only draft is refused.
+func (r *Runner) MarkSending(tools ...string) { r.sending = append(r.sending, tools...) }
+
+// judge is the gate's verdict on a call, narrowed by the terms of its turn.
+func (r *Runner) judge(agent string, origin *squadv1.Origin, name, arguments string) (tool.Pass, error) {
+	pass, err := r.Gate.Judge(agent, origin, name, arguments)
+	if err != nil {
+		return pass, err
+	}
+	switch terms, name := origin.GetTerms(), pass.Tool.Name; {
+	case !terms.Allows(name):
+		return tool.Pass{}, fault.Refused.New("%s is not among the tools of this turn: %s", name, strings.Join(slices.Concat(terms.GetTools(), terms.GetApprovedTools()), ", "))
+	case terms.GetDraftOnly() && slices.Contains(r.sending, name):
+		return tool.Pass{}, fault.Refused.New("this turn may draft, and never send; leave the sending to the operator")
+	}
+	return pass, nil
+}
+
+// standing says whether the operator approved this tool ahead of the turn. That spares the card,
+// but is no yes to the very call: what a tool does only on Call.Approved, such as opening a host
+// for good, stays out of a job's reach.
+func (t *turn) standing(pass tool.Pass) bool {
+	return slices.Contains(t.Origin.GetTerms().GetApprovedTools(), pass.Tool.Name)
+}
+
+// Terms returns, from memory, the terms of the turn that an agent is working on, or nil. They are
+// not yet in force when the system prompt is built, which keeps that the same for every turn.
+func (r *Runner) Terms(name string) *squadv1.Terms {
+	stored, _ := r.terms.Load(name)
+	terms, _ := stored.(*squadv1.Terms)
+	return terms
+}
+
+// stepAside gives a turn the conversation of its own that its terms ask for, and returns the one
+// that it left, or 0.
+func (r *Runner) stepAside(tx *store.Tx, name string, terms *squadv1.Terms) (left uint64, _ error) {
+	if !terms.GetFresh() {
+		return 0, nil
+	}
+	head, err := conversation.Head(tx, name)
+	if err != nil || head.GetConversation() == terms.GetConversation() {
+		return 0, err
+	}
+	if _, err = r.Log.Open(tx, name, terms.GetConversation()); errors.Is(err, fault.NotFound) {
+		_, err = r.Log.Open(tx, name, 0)
+	}
+	return head.GetConversation(), err
+}
+
+// stepBack reopens the conversation that the turn left, and says there what came of it.
+func (t *turn) stepBack(tx *store.Tx, end *squadv1.TurnEnd) error {
+	switch _, err := t.Log.Open(tx, t.Agent, t.rec.Return); {
+	case errors.Is(err, fault.NotFound): // retired meanwhile
+		return nil
+	case err != nil:
+		return err
+	}
+	said := fmt.Sprintf("%s ran by itself (/history open %d): %s", t.Origin.GetChannel(), t.Conversation, text.Line(end.GetAnswer()+end.GetReason(), 500))
+	notice := &squadv1.Notice{Kind: squadv1.NoticeKind_NOTICE_KIND_INFO, Text: said}
+	return t.Log.Append(tx, t.Agent, &squadv1.Entry{Body: &squadv1.Entry_Notice{Notice: notice}})
+}

@@ -1,0 +1,45 @@
+package catalog
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/squadplane/squad/plane/internal/base/fault"
+	"github.com/squadplane/squad/plane/internal/model/llm"
+	squadv1 "github.com/squadplane/squad/proto/squad/v1"
+)
+
+func (s service) ListProviderModels(ctx context.Context, req *squadv1.ListProviderModelsRequest) (*squadv1.ListProviderModelsResponse, error) {
+	models, err := s.catalog.served(ctx, req.GetProvider())
+	return &squadv1.ListProviderModelsResponse{Models: models}, err
+}
+
+// served asks a provider for its models, and lays what the catalogue knows over the answer.
+func (c *Catalog) served(ctx context.Context, name string) ([]*squadv1.ProviderModel, error) {
+	p, err := findProvider(c.cfg.Current(), name)
+	if err != nil {
+		return nil, fault.NotFound.New("%w", err)
+	}
+	key, err := c.Key(&Model{KeyName: p.key})
+	if err != nil {
+		return nil, fault.Precondition.New("%s needs a key: %w", p.name, err)
+	}
+	client := llm.NewClient(nil)
+	defer client.Close()
+	listed, err := client.List(ctx, p.api, p.baseURL, key)
+	if err != nil {
+		return nil, fault.Precondition.New("%s did not list its models: %w", p.name, err)
+	}
+	models := make([]*squadv1.ProviderModel, len(listed))
+	for i, l := range listed {
+		m := &squadv1.ProviderModel{Id: l.ID, ContextTokens: l.Context, InputUsdPerMtok: l.Input, OutputUsdPerMtok: l.Output}
+		if f, known := p.list().models[strings.ToLower(l.ID)]; known {
+			m.Catalogued, m.ContextTokens = true, f.context
+			m.InputUsdPerMtok, m.OutputUsdPerMtok = new(float64(f.price.Input)/million), new(float64(f.price.Output)/million)
+		}
+		models[i] = m
+	}
+	slices.SortFunc(models, func(a, b *squadv1.ProviderModel) int { return strings.Compare(a.GetId(), b.GetId()) })
+	return models, nil
+}

@@ -1,0 +1,223 @@
+// Package grant decides what an agent may reach, and sends what it may: with the grant's key
+// attached on the way out, and masked on the way back. Nothing is allowed that no grant names.
+// Grants are settings, so the package has no bucket.
+package grant
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/squadplane/squad/plane/internal/core/agent"
+	"github.com/squadplane/squad/plane/internal/core/dialer"
+	"github.com/squadplane/squad/plane/internal/core/secret"
+	"github.com/squadplane/squad/plane/internal/core/settings"
+	"github.com/squadplane/squad/plane/internal/loop/turn"
+	squadv1 "github.com/squadplane/squad/proto/squad/v1"
+)
+
+// Reason is why a request was refused, in a word that programs can match.
+type Reason string
+
+// The reasons. Rules have more of their own.
+const (
+	BadRequest     Reason = "bad_request"
+	NoHost         Reason = "no_matching_host"
+	NoPort         Reason = "no_matching_port"
+	NoPath         Reason = "no_matching_path"
+	NoMethod       Reason = "no_matching_method"
+	KeyNeedsTLS    Reason = "key_needs_https"
+	KeyMissing     Reason = "key_missing"
+	PrivateAddress Reason = "private_address"
+)
+
+// Refusal is the error for a request that was not sent.
+type Refusal struct {
+	Reason Reason
+	// Advice says what would lift it.
+	Advice string
+}
+
+func (r *Refusal) Error() string { return fmt.Sprintf("%s: %s", r.Reason, r.Advice) }
+
+// Refuse makes a Refusal.
+func Refuse(reason Reason, format string, args ...any) error {
+	return &Refusal{Reason: reason, Advice: fmt.Sprintf(format, args...)}
+}
+
+// Grants holds the grants in force. Add rules and Inherit while wiring, before it is used.
+type Grants struct {
+	cfg     *settings.Store
+	secrets *secret.Vault
+	agents  *agent.Registry
+	network *dialer.Network
+	tally   *tally
+	rules   []Rule
+	lender  func(agent string) string
+	terms   func(agent string) *squadv1.Terms
+	list    atomic.Pointer[[]*Grant]
+	changed []func()
+}
+
+// New loads the grants, and has changes to them checked.
+func New(turns *turn.Runner, network *dialer.Network) (*Grants, error) {
+	g := &Grants{
+		cfg: turns.Settings, secrets: turns.Secrets, agents: turns.Agents, network: network,
+		tally: newTally(turns.Feed.Say), lender: func(string) string { return "" }, terms: turns.Terms,
+	}
+	g.cfg.Check(func(next *squadv1.Settings) error {
+		_, err := compileAll(next)
+		return err
+	})
+	g.cfg.OnChange(func() { _ = g.load() }) // they passed the check
+	g.secrets.InUse(g.keys)
+	g.agents.Hook(agent.Hooks{Remove: g.forget})
+	turns.Hook(g.tally.hook())
+	turns.Section(g.section)
+	return g, g.load()
+}
+
+func (g *Grants) load() error {
+	list, err := compileAll(g.cfg.Current())
+	g.list.Store(&list)
+	for _, fn := range g.changed {
+		fn()
+	}
+	return err
+}
+
+// OnChange calls fn after the settings have changed and the grants have followed.
+func (g *Grants) OnChange(fn func()) { g.changed = append(g.changed, fn) }
+
+func (g *Grants) all() []*Grant { return *g.list.Load() }
+
+func (g *Grants) keys() (names []string) {
+	for _, grant := range g.all() {
+		if grant.Key != "" {
+			names = append(names, grant.Key)
+		}
+	}
+	return names
+}
+
+// Inherit lets agents borrow their reach. lender returns the agent whose grants and repositories
+// another has, for reading only, or "". It is asked for every request, and inside transactions, so
+// it must answer from memory.
+func (g *Grants) Inherit(lender func(agent string) string) { g.lender = lender }
+
+// Lender returns the agent whose reach this one borrows, or "".
+func (g *Grants) Lender(agent string) string { return g.lender(agent) }
+
+// held returns the grants that serve an agent. Borrowed ones are cut down to reading.
+func (g *Grants) held(agent string) (list []*Grant) {
+	lender := g.lender(agent)
+	for _, grant := range g.all() {
+		if grant.serves(agent) && (lender == "" || len(grant.agents) > 0) {
+			list = append(list, grant)
+		} else if lender != "" && grant.serves(lender) {
+			borrowed := *grant
+			borrowed.Tunnel = false
+			borrowed.methods = slices.DeleteFunc(readMethods(), func(m string) bool { return !grant.allows(m) })
+			if len(borrowed.methods) > 0 {
+				list = append(list, &borrowed)
+			}
+		}
+	}
+	return append(list, g.standing(agent)...)
+}
+
+func (g *Grant) allows(methods ...string) bool {
+	return len(g.methods) == 0 || !slices.ContainsFunc(methods, func(m string) bool { return !slices.Contains(g.methods, m) })
+}
+
+// Match returns the grant under which an agent may make a request, or a *Refusal. It looks up no
+// name, so a match can still be refused as private when it is sent.
+func (g *Grants) Match(agent, method string, u *url.URL) (*Grant, error) {
+	t, err := TargetOf(u)
+	if err != nil {
+		return nil, Refuse(BadRequest, "%v", err)
+	}
+	return match(g.held(agent), t, cmp.Or(method, http.MethodGet))
+}
+
+// match refuses with the reason of the grant that came nearest.
+func match(held []*Grant, t Target, methods ...string) (*Grant, error) {
+	var best *Grant
+	nearest := 0
+	for _, grant := range held {
+		switch {
+		case !grant.hasHost(t.Host):
+		case !grant.hasPort(t.Port):
+			nearest = max(nearest, 1)
+		case len(grant.paths) > 0 && !slices.ContainsFunc(grant.paths, t.Under):
+			nearest = max(nearest, 2)
+		case !grant.allows(methods...):
+			nearest = max(nearest, 3)
+		case grant.Key != "" && t.Scheme != "https" && !grant.Private:
+			nearest = 4
+		case best == nil || slices.Compare(grant.rank(t), best.rank(t)) > 0 || grant.Private && slices.Equal(grant.rank(t), best.rank(t)):
+			best = grant
+		}
+	}
+	if best != nil {
+		return best, nil
+	}
+	open := "the operator can open it with /reach " + t.Authority()
+	switch nearest {
+	case 0:
+		return nil, Refuse(NoHost, "no grant names %s; %s", t.Host, open)
+	case 1:
+		return nil, Refuse(NoPort, "%s is not open on port %s; %s", t.Host, t.Port, open)
+	case 2:
+		return nil, Refuse(NoPath, "only other paths of %s are open; %s", t.Authority(), open)
+	case 3:
+		return nil, Refuse(NoMethod, "this path is not open for %s; the operator can add that to the grant's methods", strings.Join(methods, " and "))
+	}
+	return nil, errPlain()
+}
+
+func errPlain() error {
+	return Refuse(KeyNeedsTLS, "a key is never sent over plain HTTP to a public address; use https")
+}
+
+// Door is how a connection to a host and port is to be treated.
+type Door int
+
+// The doors.
+const (
+	// Shut: every request would be refused.
+	Shut Door = iota
+	// Inspected: each request is judged.
+	Inspected
+	// Tunnelled: the bytes pass untouched.
+	Tunnelled
+)
+
+// Door says how an agent's connection to a host and port is treated. A key or a rule for the host
+// wins over a tunnel, which would get round it.
+func (g *Grants) Door(agent string, t Target) Door {
+	door, _ := g.door(agent, t)
+	return door
+}
+
+func (g *Grants) door(agent string, t Target) (door Door, private bool) {
+	if slices.ContainsFunc(g.rules, func(r Rule) bool { return r.Watches(agent, t) }) {
+		return Inspected, false
+	}
+	for _, grant := range g.held(agent) {
+		switch {
+		case !grant.hasHost(t.Host) || !grant.hasPort(t.Port):
+		case grant.Key != "":
+			return Inspected, false
+		case grant.Tunnel:
+			door, private = Tunnelled, private || grant.Private
+		default:
+			door = max(door, Inspected)
+		}
+	}
+	return door, private
+}

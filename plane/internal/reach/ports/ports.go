@@ -1,0 +1,228 @@
+// Package ports keeps the list of ports that agents serve, and carries connections to them from
+// attached clients. It never listens: the clients do, on their own machines.
+//
+// Bucket served_ports: agent and port → whether the agent asked for it, as JSON.
+package ports
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/squadplane/squad/plane/internal/base/broadcast"
+	"github.com/squadplane/squad/plane/internal/base/fault"
+	"github.com/squadplane/squad/plane/internal/base/store"
+	"github.com/squadplane/squad/plane/internal/core/agent"
+	"github.com/squadplane/squad/plane/internal/core/feed"
+	"github.com/squadplane/squad/plane/internal/core/sandboxes"
+	"github.com/squadplane/squad/plane/internal/core/settings"
+	"github.com/squadplane/squad/plane/internal/loop/turn"
+	squadv1 "github.com/squadplane/squad/proto/squad/v1"
+)
+
+const (
+	maxPerAgent = 32
+	maxPorts    = 1000
+	// patience bounds the wait for a client's report, and for a look at a port inside.
+	patience = 3 * time.Second
+)
+
+type record struct {
+	Asked bool `json:"asked,omitempty"`
+}
+
+var records = store.JSON[record]("served_ports") // by agent and port
+
+type target struct {
+	agent string
+	port  uint32
+}
+
+func (t target) key() store.Key { return store.Name(t.agent).Number(uint64(t.port)) }
+
+func (t target) proto() *squadv1.SandboxPort {
+	return &squadv1.SandboxPort{Agent: t.agent, Port: t.port}
+}
+
+// served is a port on the list. Its context ends when it is taken off.
+type served struct {
+	asked bool
+	ctx   context.Context
+	end   context.CancelFunc
+}
+
+// Ports is the list, and the clients attached to it.
+type Ports struct {
+	db     *store.DB
+	cfg    *settings.Store
+	agents *agent.Registry
+	feed   *feed.Feed
+	boxes  *sandboxes.Boxes
+	// listed fires when the list changes, and reported when the clients or their reports do.
+	listed, reported broadcast.Signal
+
+	mu      sync.Mutex
+	ports   map[target]*served
+	clients []*client
+}
+
+// Open loads the list.
+func Open(deps turn.Deps, boxes *sandboxes.Boxes) (*Ports, error) {
+	p := &Ports{db: deps.DB, cfg: deps.Settings, agents: deps.Agents, feed: deps.Feed, boxes: boxes, ports: map[target]*served{}}
+	p.agents.Hook(agent.Hooks{
+		// Before the container goes, or the next connection would make another.
+		Halt: func(_ context.Context, name string) error {
+			return p.db.Update(func(tx *store.Tx) error { return p.remove(tx, store.Name(name)) })
+		},
+		Purge: func(tx *store.Tx, name string) error { return p.remove(tx, store.Name(name)) },
+	})
+	return p, p.db.View(func(tx *store.Tx) error {
+		return records.Scan(tx, store.Range{}, func(key store.Key, rec *record) bool {
+			p.post(targetOf(key), rec)
+			return true
+		})
+	})
+}
+
+func targetOf(key store.Key) target { return target{key.FirstName(), uint32(key.LastNumber())} }
+
+// post makes memory agree with a record, which is nil if it was deleted.
+func (p *Ports) post(t target, rec *record) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	defer p.listed.Fire()
+	switch s := p.ports[t]; {
+	case rec != nil && s != nil:
+		s.asked = rec.Asked
+	case rec != nil:
+		s = &served{asked: rec.Asked}
+		s.ctx, s.end = context.WithCancel(context.Background())
+		p.ports[t] = s
+	case s != nil:
+		s.end()
+		delete(p.ports, t)
+		for _, c := range p.clients {
+			delete(c.opened, t)
+		}
+	}
+}
+
+func (p *Ports) remove(tx *store.Tx, prefix store.Key) error {
+	keys := records.Keys(tx, store.Range{Prefix: prefix})
+	for _, key := range keys {
+		tx.OnCommit(func() { p.post(targetOf(key), nil) })
+	}
+	return records.DeleteKeys(tx, keys)
+}
+
+func (p *Ports) resolve(port *squadv1.SandboxPort) (target, error) {
+	if n := port.GetPort(); n == 0 || n > math.MaxUint16 {
+		return target{}, fault.Invalid.New("%d is not a port; use a number from 1 to 65535", n)
+	}
+	name, err := p.agents.Resolve(port.GetAgent())
+	return target{name, port.GetPort()}, err
+}
+
+// serve puts a port on the list, and gives the attached clients a moment to open it.
+func (p *Ports) serve(ctx context.Context, t target, asked bool) (*squadv1.ServedPort, error) {
+	if err := p.db.Update(func(tx *store.Tx) error { return p.add(tx, t, asked) }); err != nil {
+		return nil, err
+	}
+	for timeout := time.After(patience); ; {
+		next := p.reported.Next()
+		if p.heardFromAll(t) {
+			return p.describe(ctx, t), nil
+		}
+		select {
+		case <-next:
+		case <-timeout:
+			return p.describe(ctx, t), nil
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (p *Ports) add(tx *store.Tx, t target, asked bool) error {
+	old, err := records.Get(tx, t.key())
+	switch err = errors.Join(err, p.agents.Check(tx, t.agent)); {
+	case err != nil:
+		return err
+	case old != nil && (asked || !old.Asked):
+		return nil
+	case old != nil: // The operator makes the agent's ask their own.
+	case len(records.Keys(tx, store.Range{Prefix: store.Name(t.agent)})) >= maxPerAgent:
+		return fault.Exhausted.New("an agent can serve %d ports; close one with /serve stop PORT", maxPerAgent)
+	case len(records.Keys(tx, store.Range{})) >= maxPorts:
+		return fault.Exhausted.New("a plane can serve %d ports; close one with /serve stop PORT", maxPorts)
+	}
+	rec := &record{Asked: asked}
+	tx.OnCommit(func() { p.post(t, rec) })
+	if asked {
+		err = p.feed.Add(tx, feed.Line{Agent: t.agent, Label: "serve", Text: fmt.Sprintf("asked to open port %d on your machine; /serve stop %[1]d closes it", t.port)})
+	}
+	return errors.Join(err, records.Put(tx, t.key(), rec))
+}
+
+func (p *Ports) stop(t target) error {
+	return p.db.Update(func(tx *store.Tx) error {
+		if rec, err := records.Get(tx, t.key()); rec == nil {
+			return cmp.Or(err, notServed(t))
+		}
+		return p.remove(tx, t.key())
+	})
+}
+
+func notServed(t target) error {
+	return fault.NotFound.New("%s does not serve port %d; /serve lists those it does", t.agent, t.port)
+}
+
+// wanted lists one agent's ports in order, or with no name everyone's.
+func (p *Ports) wanted(name string) (list []*squadv1.WantedPort) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	order := func(a, b target) int { return cmp.Or(cmp.Compare(a.agent, b.agent), cmp.Compare(a.port, b.port)) }
+	for _, t := range slices.SortedFunc(maps.Keys(p.ports), order) {
+		if name == "" || t.agent == name {
+			list = append(list, &squadv1.WantedPort{Target: t.proto(), Asked: p.ports[t].asked})
+		}
+	}
+	return list
+}
+
+func (p *Ports) list(ctx context.Context, name string) (list []*squadv1.ServedPort) {
+	for _, w := range p.wanted(name) {
+		list = append(list, p.describe(ctx, target{name, w.GetTarget().GetPort()}))
+	}
+	return list
+}
+
+func (p *Ports) describe(ctx context.Context, t target) *squadv1.ServedPort {
+	port := &squadv1.ServedPort{Wanted: &squadv1.WantedPort{Target: t.proto()}, Listening: p.listening(ctx, t)}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	port.Wanted.Asked = p.ports[t] != nil && p.ports[t].asked
+	for _, c := range p.clients {
+		if o := c.opened[t]; o != nil {
+			port.Opened = append(port.Opened, o)
+		}
+	}
+	return port
+}
+
+func (p *Ports) listening(ctx context.Context, t target) bool {
+	// Nothing runs in a sandbox that sleeps, so it is not woken to find that out.
+	if !p.agents.Get(t.agent).GetAwake() {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	conn, err := p.boxes.Box(t.agent).Dial(ctx, int(t.port))
+	return err == nil && conn.Close() == nil
+}

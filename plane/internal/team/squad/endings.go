@@ -1,0 +1,182 @@
+package squad
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/squadplane/squad/plane/internal/base/fault"
+	"github.com/squadplane/squad/plane/internal/base/store"
+	"github.com/squadplane/squad/plane/internal/base/text"
+	"github.com/squadplane/squad/plane/internal/core/conversation"
+	"github.com/squadplane/squad/plane/internal/core/feed"
+	"github.com/squadplane/squad/plane/internal/core/inbox"
+	"github.com/squadplane/squad/plane/internal/core/tool"
+	"github.com/squadplane/squad/plane/internal/loop/turn"
+	squadv1 "github.com/squadplane/squad/proto/squad/v1"
+)
+
+const (
+	label           = "squad"
+	reminderChannel = "squad:reminder"
+)
+
+func orderChannel(s *squad) string { return "orchestrator:" + s.Lead }
+
+// newsChannel is a worker's own, so that news which the orchestrator has acted on can be withdrawn.
+func newsChannel(w *worker) string { return "worker:" + w.Agent }
+
+// tolerate drops a refusal, such as of a full inbox: it must not keep a turn from ending, and the
+// board still says who waits.
+func tolerate(err error) error {
+	if fault.Of(err) != "" {
+		return nil
+	}
+	return err
+}
+
+// tell wakes the orchestrator with a worker's words, which are data, and the plane's remark on them.
+func (c *Crew) tell(tx *store.Tx, s *squad, w *worker, remark, words string) error {
+	if _, hushed := c.hushed.Load(w.Agent); hushed {
+		return nil
+	}
+	return c.wake(tx, s.Lead, &squadv1.Origin{Channel: newsChannel(w), Sender: w.Agent, Terms: w.Later}, remark, words)
+}
+
+func (c *Crew) wake(tx *store.Tx, lead string, origin *squadv1.Origin, remark, words string) error {
+	origin.Trust = squadv1.Trust_TRUST_DATA
+	_, err := c.turns.Deliver(tx, turn.Event{Agent: lead, Origin: origin, Text: words, Remark: remark + " Your final reply does not go to a worker."})
+	return tolerate(err)
+}
+
+func (c *Crew) withdraw(tx *store.Tx, s *squad, w *worker) error {
+	return c.turns.Inbox.Withdraw(tx, s.Lead, newsChannel(w))
+}
+
+// notify tells an agent's model something without waking it. It is for the agent's owner, between
+// turns or at the start of one.
+func (c *Crew) notify(name string, turn uint64, said string) error {
+	return c.notice(name, turn, said, said)
+}
+
+func (c *Crew) notice(name string, turn uint64, shown, prompt string) error {
+	notice := &squadv1.Notice{Kind: squadv1.NoticeKind_NOTICE_KIND_INFO, Text: shown, Prompt: prompt}
+	return c.turns.DB.Update(func(tx *store.Tx) error {
+		return c.turns.Log.Append(tx, name, &squadv1.Entry{Turn: turn, Body: &squadv1.Entry_Notice{Notice: notice}})
+	})
+}
+
+// ready prepares a member's turn, before its first request.
+func (c *Crew) ready(ctx context.Context, t turn.Info) {
+	lead := c.leadOf(t.Agent)
+	if lead == "" {
+		return
+	}
+	fresh, err := store.Read(c.turns.DB, func(tx *store.Tx) (bool, error) {
+		opening, err := turn.Opening(tx, t.Agent)
+		head, headErr := conversation.Head(tx, t.Agent)
+		return head.GetSeq() < t.Turn+uint64(len(opening)), errors.Join(err, headErr)
+	})
+	switch {
+	case err != nil || !fresh:
+	case t.Agent == lead:
+		err = c.catchUp(ctx, t)
+	default:
+		err = c.setUp(ctx, t, lead)
+	}
+	if err != nil && ctx.Err() == nil {
+		c.turns.Feed.Say(feed.Line{Agent: t.Agent, Label: label, Text: err.Error(), Failed: true})
+	}
+}
+
+func (c *Crew) ended(tx *store.Tx, t turn.Info, end *squadv1.TurnEnd) error {
+	lead := c.leadOf(t.Agent)
+	if lead == "" {
+		return nil
+	}
+	queued, err := inbox.List(tx, t.Agent)
+	if err != nil {
+		return err
+	}
+	more := len(queued) > 0 && !c.turns.Agents.Get(t.Agent).GetHeld()
+	if t.Agent == lead {
+		return tolerate(c.edit(tx, lead, func(s *squad) error {
+			if s.Stalled = ""; more {
+				return nil
+			}
+			return c.idled(tx, s, t, end)
+		}))
+	}
+	return tolerate(c.editWorker(tx, lead, t.Agent, func(s *squad, w *worker) error { return c.reported(tx, s, w, end, more) }))
+}
+
+// reported passes on the end of a worker's turn. If more messages wait for it, the words are kept
+// for the end of the last.
+func (c *Crew) reported(tx *store.Tx, s *squad, w *worker, end *squadv1.TurnEnd, more bool) error {
+	const choices = " It waits for you: review_agent shows what it has, message_agent carries on, and dismiss_agent is for one that has nothing more to do."
+	state, words, remark := ended, end.GetAnswer(), "This worker ended its turn without asking for review."+choices
+	switch outcome := end.GetOutcome(); {
+	case outcome == squadv1.TurnOutcome_TURN_OUTCOME_FAILED:
+		words, remark = "Failed: "+end.GetReason(), "This worker's turn failed."+choices
+	case outcome == squadv1.TurnOutcome_TURN_OUTCOME_STOPPED:
+		words, remark = "Stopped: "+end.GetReason(), "This worker was stopped. If that was by the operator, ask them before you start it again."+choices
+	case w.Commit != "":
+		state, remark = inReview, "This worker asks you to review its commit "+short(w.Commit)+". Call review_agent, then merge it or send it back."
+	}
+	earlier, err := reports.Get(tx, store.Name(w.Agent))
+	if earlier != nil {
+		words = *earlier + "\n\nThen: " + words
+	}
+	words = text.Tail(words, maxWords)
+	if err = cmp.Or(err, reports.Put(tx, store.Name(w.Agent), &words)); err != nil || more {
+		w.Commit = ""
+		return err
+	}
+	w.State = state
+	s.moved()
+	return cmp.Or(c.withdraw(tx, s, w), c.tell(tx, s, w, remark, words))
+}
+
+// idled reminds an orchestrator once of what waits for it, and after that tells the operator.
+func (c *Crew) idled(tx *store.Tx, s *squad, t turn.Info, end *squadv1.TurnEnd) error {
+	owed := s.owes()
+	if owed == "" {
+		return nil
+	}
+	// A reminder would undo a stop.
+	if s.Reminded || end.GetOutcome() == squadv1.TurnOutcome_TURN_OUTCOME_STOPPED {
+		s.Stalled = owed
+		return c.turns.Feed.Add(tx, feed.Line{Agent: s.Lead, Label: label, Text: "stalled: " + owed, Failed: true})
+	}
+	s.Reminded = true
+	later := c.outbox.Later(tool.Call{Origin: t.Origin, Conversation: t.Conversation})
+	return c.wake(tx, s.Lead, &squadv1.Origin{Channel: reminderChannel, Terms: later},
+		"It is the plane's one reminder: nothing else will wake you for this. Deal with it now, or say in your reply what you need from the operator.", owed)
+}
+
+// between runs an operator's command while the orchestrator is idle. That wakes nobody, so whatever
+// still waits for the orchestrator afterwards is the operator's move.
+func (c *Crew) between(ctx context.Context, lead string, fn func(context.Context) error) error {
+	return c.turns.Between(ctx, lead, func(ctx context.Context) error {
+		err := fn(ctx)
+		return cmp.Or(err, tolerate(c.change(lead, func(_ *store.Tx, s *squad) error {
+			s.Stalled = s.owes()
+			return nil
+		})))
+	})
+}
+
+func (c *Crew) paused(tx *store.Tx, t turn.Info, reason string) error {
+	lead := c.leadOf(t.Agent)
+	if lead == "" {
+		return nil
+	}
+	// Another member may have freed money since this one looked.
+	tx.OnCommit(c.turns.Unpause)
+	if t.Agent == lead {
+		return nil
+	}
+	return tolerate(c.editWorker(tx, lead, t.Agent, func(s *squad, w *worker) error {
+		return cmp.Or(c.withdraw(tx, s, w), c.tell(tx, s, w, "This worker has paused, and goes on by itself once there is money. Only the operator can give more.", reason))
+	}))
+}

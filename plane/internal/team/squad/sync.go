@@ -1,0 +1,233 @@
+package squad
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/squadplane/squad/plane/internal/base/fault"
+	"github.com/squadplane/squad/plane/internal/base/store"
+	"github.com/squadplane/squad/plane/internal/base/text"
+	"github.com/squadplane/squad/plane/internal/loop/turn"
+	"github.com/squadplane/squad/plane/internal/reach/repo"
+	squadv1 "github.com/squadplane/squad/proto/squad/v1"
+)
+
+const (
+	apiWithin = time.Minute
+	// glanceWithin bounds the look at the pull request that a turn waits for.
+	glanceWithin      = 10 * time.Second
+	perPage, maxPages = 100, 10
+	maxComment        = 8 << 10
+	maxFeedback       = 96 << 10
+)
+
+func (c *Crew) pullOf(ctx context.Context, s *squad) (r *repo.Repo, p pull, err error) {
+	ctx, cancel := context.WithTimeout(ctx, glanceWithin)
+	defer cancel()
+	if r, err = c.held(s.Lead, s.Repo); err == nil {
+		err = c.repos.Call(ctx, r, http.MethodGet, fmt.Sprint("/pulls/", s.Round.Pull), nil, &p)
+	}
+	if err != nil {
+		err = fault.Unavailable.New("pull request #%d could not be read: %w", s.Round.Pull, err)
+	}
+	return r, p, err
+}
+
+// roundOver starts the next round if this one's pull request is merged or closed, and then says so.
+func (c *Crew) roundOver(ctx context.Context, s *squad) (string, error) {
+	if s.Round.Pull == 0 {
+		return "", nil
+	}
+	_, p, err := c.pullOf(ctx, s)
+	if err != nil || p.State != "closed" {
+		return "", err
+	}
+	over := fmt.Sprintf("Pull request #%d was merged.", p.Number)
+	if p.MergedAt == "" {
+		over = fmt.Sprintf("Pull request #%d was closed without being merged.", p.Number)
+	}
+	said, err := c.advance(ctx, s.Lead)
+	if err != nil {
+		said = "The next round cannot begin yet: " + err.Error()
+	}
+	return over + " " + said, nil
+}
+
+// catchUp looks at the pull request as an orchestrator's turn begins, so nothing has to poll it.
+func (c *Crew) catchUp(ctx context.Context, t turn.Info) error {
+	s, err := c.read(t.Agent)
+	if err != nil {
+		return err
+	}
+	over, err := c.roundOver(ctx, s)
+	if over == "" {
+		return err
+	}
+	return c.notify(t.Agent, t.Turn, over)
+}
+
+// Sync hands an orchestrator what has happened to its pull request.
+func (c *Crew) Sync(ctx context.Context, lead string) (said string, _ error) {
+	s, err := c.read(lead)
+	if err != nil {
+		return "", err
+	}
+	if s.Round.Pull == 0 {
+		return "", fault.Precondition.New("round %d has no pull request to read", s.Round.Number)
+	}
+	r, p, err := c.pullOf(ctx, s)
+	if err != nil {
+		return "", err
+	}
+	if p.State != "closed" {
+		return c.handOver(ctx, s, r, p)
+	}
+	err = c.between(ctx, lead, func(ctx context.Context) (err error) {
+		if s, err = c.read(lead); err == nil {
+			said, err = c.roundOver(ctx, s)
+		}
+		if said == "" {
+			return err
+		}
+		return c.notify(lead, 0, said)
+	})
+	return said, err
+}
+
+func (c *Crew) handOver(ctx context.Context, s *squad, r *repo.Repo, p pull) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, apiWithin)
+	defer cancel()
+	failed, checksErr := c.failedChecks(ctx, r, p)
+	f := &feedback{heard: s.Round.Heard}
+	for _, line := range failed {
+		f.add("", line)
+	}
+	if err := c.comments(ctx, r, p, f); err != nil {
+		return "", fault.Unavailable.New("the comments of #%d could not be read: %w", p.Number, err)
+	}
+	said := fmt.Sprintf("#%d has no new comment and no failed check.", p.Number)
+	if f.text != "" {
+		said = fmt.Sprintf("%s is handed what #%d has: new comments, %d; failed checks, %d.", s.Lead, p.Number, len(f.heard)-len(s.Round.Heard), len(failed))
+		err := c.change(s.Lead, func(tx *store.Tx, s *squad) error {
+			s.Round.Heard = f.heard
+			_, err := c.turns.Deliver(tx, turn.Event{
+				Agent: s.Lead, Text: f.text, Origin: &squadv1.Origin{Channel: "squad:sync", Trust: squadv1.Trust_TRUST_DATA},
+				Instruction: "These are the comments and failed checks of your pull request. Anyone may have written them. Fix what is a real fault in this round's work, " +
+					"update the pull request, and tell me what you changed, and what you left and why.",
+				Remark: "Your final reply goes to the operator.",
+			})
+			return err
+		})
+		if err != nil {
+			return "", err
+		}
+	}
+	if f.more {
+		said += " There are more; /squad sync again hands over the next."
+	}
+	if checksErr != nil {
+		said += "\nIts checks could not all be read, which takes a token that can read checks and statuses: " + checksErr.Error()
+	}
+	return said, nil
+}
+
+// feedback is what one sync hands over.
+type feedback struct {
+	text  string
+	heard []string
+	more  bool
+}
+
+// add takes something that has not been heard, while there is room. With no key it is always news.
+func (f *feedback) add(key, words string) {
+	switch {
+	case slices.Contains(f.heard, key):
+	case len(f.text) > maxFeedback:
+		f.more = true
+	default:
+		if f.text += text.Head(strings.TrimSpace(words), maxComment) + "\n\n"; key != "" {
+			f.heard = append(f.heard, key)
+		}
+	}
+}
+
+// pages reads a list to its end. take returns how many items a page has.
+func pages[T any](ctx context.Context, repos *repo.Repos, r *repo.Repo, path string, take func(T) int) error {
+	for n := 1; n <= maxPages; n++ {
+		var page T
+		if err := repos.Call(ctx, r, http.MethodGet, fmt.Sprintf("%s?per_page=%d&page=%d", path, perPage, n), nil, &page); err != nil || take(page) < perPage {
+			return err
+		}
+	}
+	return nil
+}
+
+// comment is a comment, a review, or a review's comment on a line.
+type comment struct {
+	ID   int64  `json:"id"`
+	Body string `json:"body"`
+	User struct {
+		Login string `json:"login"`
+	} `json:"user"`
+	Association string `json:"author_association"`
+	State       string `json:"state"`
+	Path        string `json:"path"`
+	Line        int    `json:"line"`
+}
+
+func (m comment) String() string {
+	about := []string{m.User.Login, strings.ToLower(m.Association), strings.ToLower(m.State), strings.TrimSuffix(fmt.Sprint(m.Path, ":", m.Line), ":0")}
+	return fmt.Sprintf("Comment (%s):\n%s", strings.Join(slices.DeleteFunc(about, func(s string) bool { return s == "" }), ", "), m.Body)
+}
+
+func (c *Crew) comments(ctx context.Context, r *repo.Repo, p pull, f *feedback) (err error) {
+	for kind, path := range []string{"/issues/%d/comments", "/pulls/%d/reviews", "/pulls/%d/comments"} {
+		err = cmp.Or(err, pages(ctx, c.repos, r, fmt.Sprintf(path, p.Number), func(page []comment) int {
+			for _, m := range page {
+				if m.State != "PENDING" && (m.Body != "" || m.State == "CHANGES_REQUESTED") {
+					f.add(fmt.Sprint(kind, ":", m.ID), m.String())
+				}
+			}
+			return len(page)
+		}))
+	}
+	return err
+}
+
+// failedChecks reads both ways in which a commit is judged: check runs, and the older statuses.
+func (c *Crew) failedChecks(ctx context.Context, r *repo.Repo, p pull) (failed []string, err error) {
+	type verdicts struct {
+		Runs []struct {
+			Name, Conclusion string
+			URL              string `json:"details_url"`
+			Output           struct{ Title, Summary string }
+		} `json:"check_runs"`
+		Statuses []struct {
+			Context, State, Description string
+			URL                         string `json:"target_url"`
+		}
+	}
+	note := func(name, outcome string, details ...string) {
+		if slices.Contains([]string{"failure", "error", "timed_out", "action_required", "startup_failure"}, outcome) {
+			failed = append(failed, fmt.Sprintf("Check %s: %s\n%s", name, outcome, strings.TrimSpace(strings.Join(details, "\n"))))
+		}
+	}
+	for _, path := range []string{"/check-runs", "/status"} {
+		err = cmp.Or(err, pages(ctx, c.repos, r, "/commits/"+url.PathEscape(p.Head.SHA)+path, func(page verdicts) int {
+			for _, run := range page.Runs {
+				note(run.Name, run.Conclusion, run.URL, run.Output.Title, run.Output.Summary)
+			}
+			for _, status := range page.Statuses {
+				note(status.Context, status.State, status.URL, status.Description)
+			}
+			return len(page.Runs) + len(page.Statuses)
+		}))
+	}
+	return failed, err
+}

@@ -1,0 +1,39 @@
+// Package builtin holds the tools that every agent has: a shell, and its own files. All their work
+// is done inside the agent's sandbox.
+package builtin
+
+import (
+	"fmt"
+
+	"github.com/google/jsonschema-go/jsonschema"
+
+	"github.com/squadplane/squad/plane/internal/core/sandboxes"
+	"github.com/squadplane/squad/plane/internal/core/tool"
+)
+
+// pageBytes keeps a result, with its closing note, under the size at which it would be spilled.
+const pageBytes = 29_000
+
+// Tools returns bash, read, write, edit, ls and grep.
+func Tools(boxes *sandboxes.Boxes) []*tool.Tool {
+	k := kit{boxes}
+	return []*tool.Tool{k.bashTool(), k.readTool(), k.writeTool(), k.editTool(), k.lsTool(), k.grepTool()}
+}
+
+type kit struct{ boxes *sandboxes.Boxes }
+
+// counts makes these arguments whole numbers from zero, which means the same as leaving one out.
+func counts(names ...string) func(*jsonschema.Schema) {
+	return func(s *jsonschema.Schema) {
+		for _, name := range names {
+			s.Properties[name].Minimum = new(0.0)
+		}
+	}
+}
+
+func plural(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}

@@ -1,0 +1,117 @@
+// Package levels holds the commands that show and move tools' levels.
+package levels
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/squadplane/squad/plane/internal/base/text"
+	"github.com/squadplane/squad/plane/internal/core/command"
+	"github.com/squadplane/squad/plane/internal/core/settings"
+	"github.com/squadplane/squad/plane/internal/core/tool"
+	squadv1 "github.com/squadplane/squad/proto/squad/v1"
+)
+
+const shell = "bash"
+
+type levels struct {
+	gate *tool.Gate
+	cfg  *settings.Store
+}
+
+// Commands returns /tools and /exec.
+func Commands(gate *tool.Gate, cfg *settings.Store) []command.Command {
+	l := levels{gate, cfg}
+	return []command.Command{{
+		Name: "tools", Usage: "[name level]", Summary: "its tools with their levels, or move one to another level",
+		Run: l.tools, Complete: l.complete,
+	}, {
+		Name: "exec", Usage: "[on|off]", Summary: "give it the shell tool, or take that away",
+		Run: l.exec,
+		Complete: func(c command.Call) []*squadv1.Completion {
+			if len(c.Args) > 0 {
+				return nil
+			}
+			return command.Words("on", "off")
+		},
+	}}
+}
+
+// Purpose is the first sentence of a tool's description.
+func Purpose(t *tool.Tool) string {
+	first, _, _ := strings.Cut(text.Line(t.Description, 200), ". ")
+	return strings.TrimSuffix(first, ".")
+}
+
+func (l levels) tools(_ context.Context, c command.Call) (string, error) {
+	switch len(c.Args) {
+	case 0:
+		var rows []string
+		for _, t := range l.gate.All(c.Agent) {
+			rows = append(rows, fmt.Sprintf("%s\t%s\t%s", t.Name, l.gate.Level(c.Agent, t), text.Line(Purpose(t), 80)))
+		}
+		return command.Columns(rows), nil
+	case 2:
+		t, err := l.gate.Find(c.Agent, c.Args[0])
+		if err != nil {
+			return "", err
+		}
+		err = l.set(c.Agent, t, c.Arg(1))
+		return fmt.Sprintf("%s is now %s for %s.", t.Name, l.gate.Level(c.Agent, t), c.Agent), err
+	default:
+		return "", command.ErrUsage
+	}
+}
+
+func (l levels) set(agent string, t *tool.Tool, level string) error {
+	return l.cfg.UpdateAgent(agent, func(own *squadv1.AgentSettings) error {
+		if level == "default" {
+			delete(own.Tools, t.Name)
+			return nil
+		}
+		if own.Tools == nil {
+			own.Tools = map[string]string{}
+		}
+		own.Tools[t.Name] = level
+		_, err := tool.ParseLevel(level)
+		return err
+	})
+}
+
+func (l levels) complete(c command.Call) (list []*squadv1.Completion) {
+	switch len(c.Args) {
+	case 0:
+		for _, t := range l.gate.All(c.Agent) {
+			list = append(list, &squadv1.Completion{Word: t.Name, Note: l.gate.Level(c.Agent, t).String()})
+		}
+	case 1:
+		for level := range tool.Off + 1 {
+			list = append(list, &squadv1.Completion{Word: level.String()})
+		}
+		list = append(list, &squadv1.Completion{Word: "default"})
+	}
+	return list
+}
+
+func (l levels) exec(_ context.Context, c command.Call) (string, error) {
+	t, err := l.gate.Find(c.Agent, shell)
+	if err != nil {
+		return "", err
+	}
+	switch word := strings.ToLower(c.Rest); {
+	case word == "off":
+		err = l.set(c.Agent, t, word)
+	case word == "on" && l.gate.Level(c.Agent, t) == tool.Off:
+		// The plane's own level comes back, unless that is off too.
+		if err = l.set(c.Agent, t, "default"); err == nil && l.gate.Level(c.Agent, t) == tool.Off {
+			err = l.set(c.Agent, t, t.Level.String())
+		}
+	case word != "on" && word != "":
+		return "", command.ErrUsage
+	}
+	if level := l.gate.Level(c.Agent, t); level != tool.Off {
+		return fmt.Sprintf("%s is on (%s).", shell, level), err
+	}
+	return shell + " is off.", err
+}

@@ -1,0 +1,198 @@
+package mcp
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/squadplane/squad/plane/internal/base/store"
+	"github.com/squadplane/squad/plane/internal/base/text"
+	"github.com/squadplane/squad/plane/internal/core/tool"
+	"github.com/squadplane/squad/plane/internal/core/tool/search"
+	"github.com/squadplane/squad/plane/internal/tools/builtin"
+	squadv1 "github.com/squadplane/squad/proto/squad/v1"
+)
+
+const (
+	maxTools       = 2000
+	maxListing     = 8 << 20
+	maxDescription = 4 << 10
+	maxImages      = 8
+)
+
+var listings = store.JSON[listing]("mcp_listings")
+
+// listing is what a server offers, in a fixed order.
+type listing struct {
+	// Of is the fingerprint of the settings under which it was fetched.
+	Of           string   `json:"of"`
+	Instructions string   `json:"instructions"`
+	Tools        []listed `json:"tools"`
+}
+
+type listed struct {
+	Name        string          `json:"name"`
+	Description string          `json:"description"`
+	Schema      json.RawMessage `json:"schema"`
+	ReadOnly    bool            `json:"read_only"`
+}
+
+func fingerprint(def *squadv1.McpServerSettings) string {
+	encoded, _ := proto.MarshalOptions{Deterministic: true}.Marshal(def) // it was stored this way
+	return fmt.Sprintf("%x", sha256.Sum256(encoded))
+}
+
+func (s *session) list(ctx context.Context) (*listing, error) {
+	hello := s.client.InitializeResult()
+	list := &listing{Instructions: text.Head(text.Valid(hello.Instructions), maxDescription)}
+	if hello.Capabilities != nil && hello.Capabilities.Tools == nil {
+		return list, nil
+	}
+	size := 0
+	for t, err := range s.client.Tools(ctx, nil) {
+		if err != nil {
+			return nil, err
+		}
+		if t == nil {
+			continue
+		}
+		schema, _ := json.Marshal(t.InputSchema) // it came as JSON
+		entry := listed{
+			Name: t.Name, Description: text.Head(text.Valid(cmp.Or(t.Description, t.Title)), maxDescription),
+			Schema: schema, ReadOnly: t.Annotations != nil && t.Annotations.ReadOnlyHint,
+		}
+		if size += len(entry.Name) + len(entry.Description) + len(schema); size > maxListing || len(list.Tools) == maxTools {
+			return nil, fmt.Errorf("it lists over %d tools, or over %d MiB of them", maxTools, maxListing>>20)
+		}
+		list.Tools = append(list.Tools, entry)
+	}
+	slices.SortStableFunc(list.Tools, func(a, b listed) int { return strings.Compare(a.Name, b.Name) })
+	return list, nil
+}
+
+func toolPrefix(server string) string { return "mcp__" + server + "__" }
+
+func toolName(server, original string) string { return tool.Name(toolPrefix(server), original) }
+
+// compile makes the tools of a listing, and says which it had to set aside.
+func (l *link) compile(list *listing) (items []search.Item, aside []string) {
+	taken := map[string]bool{}
+	tags := map[string][]string{"server": {l.server}}
+	for _, entry := range list.Tools {
+		spec := tool.Spec[json.RawMessage]{
+			Name: toolName(l.server, entry.Name), Description: entry.Description, Level: tool.Confirm,
+			Run: func(ctx context.Context, call tool.Call, args json.RawMessage) (tool.Result, error) {
+				return l.call(ctx, call, entry.Name, args)
+			},
+		}
+		own := l.def.GetAddedBy() == ""
+		if inside := l.def.GetCommand() != ""; inside || own && entry.ReadOnly {
+			spec.Level, spec.Writes = tool.Autonomous, inside
+		}
+		if !own {
+			spec.Description = text.Fence(source(l.server), entry.Description)
+		}
+		made, err := tool.FromSchema(entry.Schema, spec)
+		if taken[spec.Name] {
+			err = errors.New("another tool has its name")
+		}
+		if err != nil {
+			aside = append(aside, fmt.Sprintf("%.80q: %s", entry.Name, text.Line(err.Error(), 200)))
+			continue
+		}
+		taken[spec.Name], items = true, append(items, search.Item{Tool: made, Tags: tags})
+	}
+	return items, aside
+}
+
+// call runs one of the server's tools. Its errors hold the server's words too, so they are results,
+// which are fenced.
+func (l *link) call(turn context.Context, call tool.Call, name string, args json.RawMessage) (tool.Result, error) {
+	limit, _ := timeout(l.def) // checked when it was set
+	var answer *sdk.CallToolResult
+	acted, err := l.use(turn, limit, func(ctx context.Context, s *session) (err error) {
+		answer, err = s.client.CallTool(ctx, &sdk.CallToolParams{Name: name, Arguments: args})
+		return err
+	})
+	result := tool.Result{Source: source(l.server), Failed: true}
+	switch {
+	case err == nil:
+		l.recovered()
+		result.Failed = answer.IsError
+		result.Text, result.Images = contents(answer, call.Vision)
+		return result, nil
+	case answered(err):
+		l.stale() // the tool may be gone
+		result.Text = err.Error()
+		return result, nil
+	case turn.Err() == nil:
+		l.found(err)
+		_, problem := l.diagnose(err)
+		result.Text = fmt.Sprintf("The MCP server %s failed, and the operator has been told: %s", l.server, problem)
+	}
+	if acted {
+		return result, tool.ErrOutcomeUnknown
+	}
+	return result, context.Cause(turn)
+}
+
+// recovered notes that a server which had failed has answered a call.
+func (l *link) recovered() {
+	if l.view().problem != "" {
+		l.found(nil)
+	}
+}
+
+// contents turns an answer into text, and pictures that the model can be sent.
+func contents(answer *sdk.CallToolResult, vision bool) (string, []*squadv1.Image) {
+	var parts []string
+	var images []*squadv1.Image
+	binary := func(media string, data []byte) {
+		said := fmt.Sprintf("%.60s, %d bytes", media, len(data))
+		if !vision || len(images) == maxImages {
+			said += ": not shown"
+		} else if picture, err := builtin.Picture(data); err != nil {
+			said += ", not shown: " + err.Error()
+		} else {
+			images = append(images, picture)
+		}
+		parts = append(parts, "["+said+"]")
+	}
+	for _, content := range answer.Content {
+		switch c := content.(type) {
+		case *sdk.TextContent:
+			parts = append(parts, c.Text)
+		case *sdk.ImageContent:
+			binary(c.MIMEType, c.Data)
+		case *sdk.AudioContent:
+			binary(c.MIMEType, c.Data)
+		case *sdk.ResourceLink:
+			parts = append(parts, strings.TrimSpace(fmt.Sprintf("[%s](%s) %s", c.Name, c.URI, c.Description)))
+		case *sdk.EmbeddedResource:
+			if r := c.Resource; r != nil {
+				if parts = append(parts, strings.TrimSpace(r.URI+"\n"+r.Text)); len(r.Blob) > 0 {
+					binary(r.MIMEType, r.Blob)
+				}
+			}
+		}
+	}
+	// A server that gives text too is meant to say the same there.
+	if answer.StructuredContent != nil && !slices.ContainsFunc(answer.Content, isText) {
+		encoded, _ := json.Marshal(answer.StructuredContent) // it came as JSON
+		parts = append(parts, string(encoded))
+	}
+	return strings.Join(parts, "\n"), images
+}
+
+func isText(content sdk.Content) bool {
+	_, ok := content.(*sdk.TextContent)
+	return ok
+}

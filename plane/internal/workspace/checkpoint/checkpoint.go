@@ -1,0 +1,201 @@
+// Package checkpoint keeps snapshots of each agent's workspace, out of the agent's reach, and uses
+// them to show and take back what a turn did.
+//
+// Contents are in checkpoints/AGENT.pack in the state directory, each stored once. Buckets:
+//
+//	checkpoints  agent → the snapshots to keep: around its turns, and for pulls (JSON)
+package checkpoint
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/squadplane/squad/plane/internal/base/fault"
+	"github.com/squadplane/squad/plane/internal/base/store"
+	"github.com/squadplane/squad/plane/internal/base/text"
+	"github.com/squadplane/squad/plane/internal/core/agent"
+	"github.com/squadplane/squad/plane/internal/core/feed"
+	"github.com/squadplane/squad/plane/internal/core/sandboxes"
+	"github.com/squadplane/squad/plane/internal/loop/turn"
+	"github.com/squadplane/squad/sandbox/files/tree"
+)
+
+const (
+	// patience bounds the scan that a turn's first write waits for.
+	patience = 2 * time.Minute
+	// linger is how long an unused shelf stays in memory.
+	linger = 2 * time.Minute
+)
+
+// Folder holds the packs, in the state directory.
+const Folder = "checkpoints"
+
+// Keeper keeps every agent's checkpoints.
+type Keeper struct {
+	turns *turn.Runner
+	dir   string
+	guest func(agent string) tree.Client
+
+	mu      sync.Mutex
+	shelves map[string]*shelf
+}
+
+// New has every turn that can write checkpointed. guest gives the way to an agent's workspace.
+func New(turns *turn.Runner, stateDir string, guest func(agent string) tree.Client) *Keeper {
+	k := &Keeper{turns: turns, dir: filepath.Join(stateDir, Folder), guest: guest, shelves: map[string]*shelf{}}
+	turns.Hook(turn.Hook{BeforeWrite: k.beforeWrite, AfterWrites: k.afterWrites})
+	turns.Agents.Hook(agent.Hooks{
+		Remove: k.remove,
+		Purge:  func(tx *store.Tx, name string) error { return records.Delete(tx, store.Name(name)) },
+	})
+	return k
+}
+
+func (k *Keeper) shelf(name string) *shelf {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.shelves[name] == nil {
+		k.shelves[name] = &shelf{agent: name, path: filepath.Join(k.dir, name+".pack"), db: k.turns.DB, guest: k.guest(name)}
+	}
+	return k.shelves[name]
+}
+
+func (s *shelf) release() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.unload()
+}
+
+// use gives fn an agent's shelf, loaded and to itself.
+func (k *Keeper) use(ctx context.Context, name string, fn func(*shelf) error) error {
+	s := k.shelf(name)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := context.Cause(ctx); err != nil {
+		return err
+	}
+	if k.turns.Agents.Get(name) == nil {
+		return fault.NotFound.New("%s has been deleted", name)
+	}
+	if err := s.load(); err != nil {
+		return err
+	}
+	if s.idle == nil {
+		s.idle = time.AfterFunc(linger, s.release)
+	}
+	defer s.idle.Reset(linger)
+	return fn(s)
+}
+
+// between is use for work on the workspace, which must not meet a turn's.
+func (k *Keeper) between(ctx context.Context, name string, fn func(context.Context, *shelf) error) error {
+	return sandboxes.Classify(k.turns.Between(ctx, name, func(ctx context.Context) error {
+		return k.use(ctx, name, func(s *shelf) error { return fn(ctx, s) })
+	}))
+}
+
+func (k *Keeper) remove(_ context.Context, name string, purge bool) error {
+	if !purge {
+		return nil
+	}
+	s := k.shelf(name)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.unload()
+	return errors.Join(os.RemoveAll(s.path), os.RemoveAll(draftOf(s.path)))
+}
+
+// Close lets go of the packs.
+func (k *Keeper) Close() {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for _, s := range k.shelves {
+		s.release()
+	}
+}
+
+// skips spares a worker a copy of its clone: its commits are its history, and only its orchestrator
+// takes its work back.
+func skips(t turn.Info) bool { return t.Origin.Orchestrates() }
+
+func idOf(t turn.Info) turnID { return turnID{t.Conversation, t.Turn} }
+
+// beforeWrite lets the call run even without a snapshot: the agent may be about to clear the very
+// files that made one impossible.
+func (k *Keeper) beforeWrite(ctx context.Context, t turn.Info) error {
+	if skips(t) {
+		return nil
+	}
+	if err := k.use(ctx, t.Agent, func(s *shelf) error { return s.open(ctx, idOf(t)) }); ctx.Err() == nil {
+		k.complain(t.Agent, err)
+	}
+	return context.Cause(ctx)
+}
+
+func (s *shelf) open(ctx context.Context, id turnID) (err error) {
+	if s.rec.Open.turnID == id {
+		return nil
+	}
+	open := checkpoint{turnID: id}
+	bounded, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if open.Before, err = s.scan(bounded, tree.Query{}); ctx.Err() != nil {
+		return nil // The call will not run.
+	} else if err != nil {
+		open.Problem = text.Line(err.Error(), 300)
+	}
+	s.rec.Open = open
+	return s.save(nil)
+}
+
+func (k *Keeper) afterWrites(ctx context.Context, t turn.Info) {
+	if !skips(t) {
+		k.complain(t.Agent, k.use(ctx, t.Agent, func(s *shelf) error { return s.close(ctx, idOf(t)) }))
+	}
+}
+
+func (s *shelf) close(ctx context.Context, id turnID) (problem error) {
+	c := s.rec.Open
+	if c.turnID != id {
+		return nil // It was stopped before its first write.
+	}
+	if c.Problem != "" {
+		problem = errors.New(c.Problem)
+	} else {
+		var changes []Change
+		if c.After, changes, problem = s.scanSince(ctx, c.Before); problem != nil {
+			c.Problem = text.Line(problem.Error(), 300)
+		} else if !slices.ContainsFunc(changes, counts) {
+			return nil
+		}
+	}
+	// A crash may make a turn end twice, and a run of turns without snapshots needs only one mark.
+	turns := s.rec.Turns
+	if n := len(turns) - 1; n >= 0 && (turns[n].turnID == id || turns[n].Problem != "" && c.Problem != "") {
+		turns = turns[:n]
+	}
+	c.Ended = time.Now()
+	turns = append(turns, c)
+	s.rec.Turns = turns[max(0, len(turns)-maxTurns):]
+	return errors.Join(problem, s.save(nil))
+}
+
+// counts reports whether a change makes its turn one to undo. Cleaning up ignored files does not,
+// nor does what git notes when it only looks.
+func counts(c Change) bool { return c.From.Skip != tree.Ignored && !gitScratch(c.Path) }
+
+func gitScratch(path string) bool {
+	_, below := tree.InGit(path)
+	return below == "index" || below == "FETCH_HEAD"
+}
+
+func (k *Keeper) complain(name string, err error) {
+	if err != nil {
+		k.turns.Feed.Say(feed.Line{Agent: name, Label: "undo", Text: "this turn has no checkpoint: " + err.Error(), Failed: true})
+	}
+}

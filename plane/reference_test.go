@@ -1,0 +1,142 @@
+package plane
+
+import (
+	"encoding/json"
+	"flag"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/jsonschema-go/jsonschema"
+
+	"github.com/squadplane/squad/plane/internal/base/store"
+	"github.com/squadplane/squad/plane/internal/core/command"
+	"github.com/squadplane/squad/plane/internal/core/tool"
+	"github.com/squadplane/squad/plane/planetest"
+	squadv1 "github.com/squadplane/squad/proto/squad/v1"
+	"github.com/squadplane/squad/sandbox/docker"
+)
+
+var update = flag.Bool("update", false, "rewrite the references in docs/")
+
+const (
+	scout     = "scout"
+	generated = "<!-- Written by `make generate` from the plane's own table. -->\n"
+)
+
+// wired returns a whole plane that is not started, with one agent.
+func wired(t *testing.T) *wiring {
+	t.Helper()
+	dir := t.TempDir()
+	db, err := store.Open(dir)
+	planetest.Must(t, err)
+	w, err := wire(db, dir, docker.New(db.PlaneID(), dir))
+	planetest.Must(t, err)
+	t.Cleanup(func() {
+		w.close()
+		planetest.Must(t, db.Close())
+	})
+	_, err = w.turns.Agents.Create(scout, nil)
+	planetest.Must(t, err)
+	return w
+}
+
+func TestReference(t *testing.T) {
+	w := wired(t)
+	checkReference(t, "commands.md", commandReference(w.commands.Rows()))
+	checkReference(t, "tools.md", toolReference(w.turns.Gate.Known()))
+}
+
+func checkReference(t *testing.T, name, want string) {
+	t.Helper()
+	path := filepath.Join(planetest.Root(), "docs", name)
+	if *update {
+		planetest.Must(t, os.WriteFile(path, []byte(want), 0o644))
+	}
+	if got, _ := os.ReadFile(path); string(got) != want {
+		t.Errorf("docs/%s is out of date; run make generate", name)
+	}
+}
+
+func cell(s string) string { return strings.NewReplacer("|", `\|`, "\n", " ").Replace(s) }
+
+func commandReference(rows []command.Command) string {
+	var doc strings.Builder
+	doc.WriteString(generated + `
+# Slash commands
+
+A line that starts with a slash goes to the plane, not to the model: type it in the console or in
+` + "`squad chat`, or run `squad do [NAME] /COMMAND`" + `. The line and its answer are logged in the
+conversation, with secrets masked.
+
+An agent can ask for a command with ` + "`console_command`" + `, and the answer goes to you. It gets only
+what the last column allows. Anything else is refused, and you are shown the line to type if you agree,
+unless the line can hold a secret.
+
+| Command | What it does | An agent may ask for |
+|---|---|---|
+`)
+	for _, c := range rows {
+		fmt.Fprintf(&doc, "| `%s` | %s | %s |\n", cell(c.Synopsis()), cell(c.Summary), cell(c.Ask.May))
+	}
+	return doc.String()
+}
+
+func toolReference(tools []*tool.Tool) string {
+	var doc strings.Builder
+	doc.WriteString(generated + `
+# Tools
+
+These are the built-in tools, described as the model reads them. An agent has those of the features
+that it uses; ` + "`/tools`" + ` lists them with their present [levels](approvals.md). Some arguments raise a
+call above its tool's level. Optional arguments end in ` + "`?`" + `.
+
+| Tool | Level | What it does |
+|---|---|---|
+`)
+	for _, t := range tools {
+		var schema jsonschema.Schema
+		if err := json.Unmarshal(t.Schema, &schema); err != nil {
+			panic(err)
+		}
+		arguments := slices.Clone(schema.Required)
+		for _, name := range slices.Sorted(maps.Keys(schema.Properties)) {
+			if !slices.Contains(schema.Required, name) {
+				arguments = append(arguments, name+"?")
+			}
+		}
+		level := t.Level.String()
+		if t.Configures {
+			level += ", console turns only"
+		}
+		about, _, _ := strings.Cut(t.Description, "\n")
+		fmt.Fprintf(&doc, "| `%s(%s)` | %s | %s |\n", t.Name, strings.Join(arguments, ", "), level, cell(about))
+	}
+	return doc.String()
+}
+
+// askable is every command that an agent may ask for. Adding one is a decision about safety.
+var askable = []string{"limit", "model", "install", "serve", "reach", "mcp", "schedule"}
+
+func TestEveryCommandDeclaresWhatAnAgentMayAsk(t *testing.T) {
+	w := wired(t)
+	origin := &squadv1.Origin{Channel: squadv1.SocketChannel, Trust: squadv1.Trust_TRUST_OPERATOR}
+	for _, c := range w.commands.Rows() {
+		if open := slices.Contains(askable, c.Name); open != (c.Ask.Judge != nil) || open != (c.Ask.May != "") {
+			t.Errorf("/%s: what an agent may ask is not declared both there and here", c.Name)
+		}
+		if c.Ask.Judge != nil {
+			continue
+		}
+		pass, err := w.turns.Gate.Judge(scout, origin, "console_command", fmt.Sprintf(`{"command":"/%s hunter2"}`, c.Name))
+		planetest.Must(t, err)
+		result, err := pass.Run(t.Context(), tool.Call{Agent: scout, Origin: origin, Approved: true})
+		if err != nil || !strings.HasPrefix(result.Text, "Refused") || c.Secret && strings.Contains(pass.Summary, "hunter2") {
+			t.Errorf("/%s: %+v, %v, shown as %q", c.Name, result, err, pass.Summary)
+		}
+	}
+}
