@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"net/http"
 	"time"
 
@@ -15,6 +14,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/model/prompt"
 	"github.com/squadplane/squad/proto/show"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
+	"github.com/squadplane/squad/sandbox/backoff"
 )
 
 const (
@@ -25,8 +25,6 @@ const (
 
 	attempts          = 7
 	throttledAttempts = 12
-	firstBackoff      = 500 * time.Millisecond
-	longestBackoff    = time.Minute
 	longestWait       = time.Hour
 	billingRetry      = time.Hour
 )
@@ -52,7 +50,7 @@ func (t *turn) ask(ctx context.Context, prompt prompt.Prompt, maxOutput int64, s
 			t.retryUnpaid()
 			return reply, t.pause(unpaid, fmt.Sprintf("The account is out of money (%s). The turn is tried again each hour, and on any message or change of /model or key.", said))
 		}
-		wait := backoff(refusal, attempt)
+		wait := retryWait(refusal, attempt)
 		switch {
 		case refusal.Class == llm.Auth && t.model.KeyName != "":
 			t.say("model", said, true)
@@ -70,16 +68,14 @@ func (t *turn) ask(ctx context.Context, prompt prompt.Prompt, maxOutput int64, s
 		if err := t.commit(); err != nil {
 			return metered{}, err
 		}
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, wait) {
 			return metered{}, context.Cause(ctx)
 		}
 	}
 }
 
-// backoff returns the wait after a failed attempt, or a negative time to give up.
-func backoff(refusal *llm.Error, attempt int) time.Duration {
+// retryWait returns the wait after a failed attempt, or a negative time to give up.
+func retryWait(refusal *llm.Error, attempt int) time.Duration {
 	most := attempts
 	if refusal.Status == http.StatusTooManyRequests {
 		most = throttledAttempts
@@ -90,8 +86,7 @@ func backoff(refusal *llm.Error, attempt int) time.Duration {
 	case refusal.RetryAfter > 0:
 		return refusal.RetryAfter
 	}
-	wait := min(firstBackoff<<(attempt-1), longestBackoff)
-	return wait - rand.N(wait/4)
+	return backoff.Jitter(backoff.Policy{First: 500 * time.Millisecond, Longest: time.Minute}.After(attempt))
 }
 
 // attempt reserves the worst that a request can cost, sends it, and settles.

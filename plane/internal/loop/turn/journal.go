@@ -8,6 +8,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/text"
 	"github.com/squadplane/squad/plane/internal/core/feed"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
+	"github.com/squadplane/squad/sandbox/backoff"
 )
 
 // A turn gathers what it has to write, and commits it all before its next effect on the world.
@@ -79,7 +80,8 @@ func (t *turn) commitAs(rec *record) error {
 // update waits out a full disk. Going back to the last commit would pay for the same reply again
 // at every try.
 func (t *turn) update(fn func(*store.Tx) error) error {
-	for wait := storeRetry / 64; ; wait = min(2*wait, storeRetry) {
+	retry := backoff.Policy{First: storeRetry / 64, Longest: storeRetry}
+	for wait := retry.First; ; wait = retry.Next(wait) {
 		err := t.DB.Update(fn)
 		if !errors.Is(err, store.ErrFull) || t.cancelled == nil {
 			return err
