@@ -95,6 +95,19 @@ func (c *conn) status(ctx context.Context) (link.Result, error) {
 	return c.askBriefly(ctx, link.Request{Op: link.OpStatus})
 }
 
+// egressConn is a connection that a program in the sandbox made to the proxy port.
+type egressConn struct {
+	*link.Conn
+	via *conn
+}
+
+// Reset closes the connection so that the program gets a TCP reset, and not a clean end.
+func (e egressConn) Reset() {
+	e.CloseAfter(func() {
+		_, _ = e.via.askBriefly(context.Background(), link.Request{Op: link.OpReset, Stream: e.StreamID()})
+	})
+}
+
 // serveEgress hands the guest's streams to serve until the link ends.
 func (c *conn) serveEgress(agent string, serve func(string, net.Conn)) {
 	defer c.close()
@@ -110,7 +123,7 @@ func (c *conn) serveEgress(agent string, serve func(string, net.Conn)) {
 		case slots <- struct{}{}:
 			go func() {
 				defer func() { <-slots }()
-				conn := link.NewConn(stream, nil)
+				conn := egressConn{link.NewConn(stream, nil), c}
 				defer conn.Close()
 				serve(agent, conn)
 			}()

@@ -11,10 +11,13 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/containerd/errdefs"
+
+	"github.com/hashicorp/yamux"
 
 	"github.com/squadplane/squad/sandbox"
 	"github.com/squadplane/squad/sandbox/docker"
@@ -219,6 +222,30 @@ func TestEgress(t *testing.T) {
 	b := sandboxtest.Manager(t, sandbox.Options{Egress: serveZeros}).Box("scout")
 	want(t, b, "curl -s -o /dev/null -w '%header{agent} %{size_download}' http://service.invalid/10000000", "scout 10000000")
 	want(t, b, "curl -s -Z --parallel-immediate --parallel-max 200 --no-progress-meter 'http://service.invalid/1?[1-600]' | wc -c", "600")
+}
+
+// An answer with no length ends with its connection, so only a reset can show that it was cut.
+func TestCutEgressIsAReset(t *testing.T) {
+	t.Parallel()
+	for name, cut := range map[string]func(net.Conn){
+		"by the proxy":      func(conn net.Conn) { conn.(interface{ Reset() }).Reset() },
+		"by a dropped link": func(conn net.Conn) { _ = conn.(interface{ Session() *yamux.Session }).Session().Close() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			received := make(chan struct{})
+			b := sandboxtest.Manager(t, sandbox.Options{Egress: func(agent string, conn net.Conn) {
+				serveZeros(agent, conn)
+				<-received
+				cut(conn)
+			}}).Box("scout")
+			seen := sync.OnceFunc(func() { close(received) })
+			exit, err := b.Run(t.Context(), sandbox.Command{Script: "curl -sN http://service.invalid/5"}, func([]byte) { seen() })
+			const failedToReceive = 56
+			if err != nil || exit.Status != failedToReceive {
+				t.Errorf("curl exited with %d, %v", exit.Status, err)
+			}
+		})
+	}
 }
 
 func TestValidate(t *testing.T) {

@@ -41,7 +41,8 @@ type Options struct {
 	// Problem receives failures of background work. The agent is empty for the engine's own.
 	Problem func(agent string, err error)
 	// Egress serves one connection made to the sandbox's proxy port, which is closed when it
-	// returns. If it is nil, every request is answered 403.
+	// returns. The connection has CloseWrite and Reset methods. If Egress is nil, every request
+	// is answered 403.
 	Egress func(agent string, conn net.Conn)
 }
 

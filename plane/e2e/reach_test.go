@@ -205,19 +205,19 @@ func reachKeys(t *testing.T, b reachBox) {
 func reachStreams(t *testing.T, b reachBox) {
 	site := reachServe(t, httptest.NewTLSServer)
 	b.Squad("do", "/reach", site.host)
-	listen := func() *planetest.Run {
-		run := b.Begin(nil, "sh", "scout", "--", "curl", "-sN", "--noproxy", "", site.url+"/events")
+	listen := func(version string) *planetest.Run {
+		run := b.Begin(nil, "sh", "scout", "--", "curl", "-sN", "--no-alpn", version, "--noproxy", "", site.url+"/events")
 		run.Await("data: first")
 		return run
 	}
-	run := listen()
+	run := listen("--http1.1")
 	site.next <- struct{}{}
 	planetest.Contains(t, run.Wait().Stdout, "data: second")
 	planetest.Contains(t, b.sh("head -c 30000000 /dev/zero | curl -s -T - %s/count", site.url), "got 30000000")
 
-	run = listen()
+	chunked, unframed := listen("--http1.1"), listen("--http1.0")
 	b.Squad("do", "/reach", "drop", site.host)
-	if run.Wait().Status == 0 {
+	if chunked.Wait().Status == 0 || unframed.Wait().Status == 0 {
 		t.Error("a stream that was cut off looked complete")
 	}
 }

@@ -166,6 +166,8 @@ func (g *guest) serveStream(ctx context.Context, stream *yamux.Stream) {
 			}
 		case link.OpResize:
 			g.sessions.resize(req)
+		case link.OpReset:
+			g.egress.reset(stream.Session(), req.Stream)
 		case link.OpStatus:
 			g.commands.shells.dismiss()
 			result = link.Result{Foreground: g.commands.anyRunning(), Busy: anyProcess()}

@@ -15,8 +15,9 @@ import (
 
 // egress carries connections to the proxy port out over the newest link.
 type egress struct {
-	mu  sync.Mutex
-	mux *yamux.Session
+	mu   sync.Mutex
+	mux  *yamux.Session
+	open map[*link.Conn]struct{}
 }
 
 func listenEgress() (*egress, error) {
@@ -24,7 +25,7 @@ func listenEgress() (*egress, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &egress{}
+	e := &egress{open: map[*link.Conn]struct{}{}}
 	go func() {
 		// Past the limit, connections wait in the kernel's queue.
 		slots := make(chan struct{}, link.MaxEgress)
@@ -58,8 +59,28 @@ func (e *egress) carry(conn *net.TCPConn) {
 	if mux == nil {
 		return
 	}
-	if stream, err := mux.OpenStream(); err == nil {
-		splice(link.NewConn(stream, nil), conn)
+	stream, err := mux.OpenStream()
+	if err != nil {
+		return
+	}
+	out := link.NewConn(stream, nil)
+	e.mu.Lock()
+	e.open[out] = struct{}{}
+	e.mu.Unlock()
+	splice(out, conn)
+	e.mu.Lock()
+	delete(e.open, out)
+	e.mu.Unlock()
+}
+
+// reset notes that the plane is cutting off one of a link's connections.
+func (e *egress) reset(mux *yamux.Session, id uint32) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for conn := range e.open {
+		if conn.Session() == mux && conn.StreamID() == id {
+			conn.MarkReset()
+		}
 	}
 }
 
@@ -77,24 +98,25 @@ func dial(conn *link.Conn, port int) {
 	splice(conn, inside)
 }
 
-type halfCloser interface {
-	io.ReadWriteCloser
-	CloseWrite() error
-}
-
-// splice copies both ways, passing on half-closes, until both have ended or one fails.
-func splice(a, b halfCloser) {
-	closeBoth := func() { _, _ = a.Close(), b.Close() }
+// splice copies both ways, passing on half-closes, until both have ended or one fails. Unless the
+// stream ends cleanly the local program gets a reset, so that it cannot take a part for the whole.
+func splice(stream *link.Conn, local *net.TCPConn) {
+	closeBoth := func() { _, _ = stream.Close(), local.Close() }
 	defer closeBoth()
-	forward := func(to, from halfCloser) {
+	forward := func(to io.Writer, from io.Reader) error {
 		// The wrappers hide ReadFrom and WriteTo, which would use a smaller buffer.
 		_, err := io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, make([]byte, 2*link.Chunk))
-		if err != nil || to.CloseWrite() != nil {
+		return err
+	}
+	_ = local.SetLinger(0) // closing now sends a reset
+	var back sync.WaitGroup
+	back.Go(func() {
+		if forward(stream, local) != nil || stream.CloseWrite() != nil {
 			closeBoth()
 		}
+	})
+	if forward(local, stream) != nil || local.SetLinger(-1) != nil || local.CloseWrite() != nil {
+		closeBoth()
 	}
-	var back sync.WaitGroup
-	back.Go(func() { forward(a, b) })
-	forward(b, a)
 	back.Wait()
 }

@@ -23,12 +23,13 @@ var ErrMalformed = errors.New("malformed message on the sandbox link")
 // Op is what a Request asks for.
 type Op string
 
-// After the first five, the stream can carry another Request.
+// The last three take their stream over. After any other, it can carry another Request.
 const (
 	OpRun     Op = "run"     // start a command unless its ID is known, then as OpCollect
 	OpCollect Op = "collect" // output from an offset, then the Result
 	OpKill    Op = "kill"    // kill a command or session; the Result comes once it is dead
 	OpResize  Op = "resize"  // resize a session's terminal
+	OpReset   Op = "reset"   // the proxy connection on a Stream is about to be cut off, not ended
 	OpStatus  Op = "status"  // end the shells that were started ahead, and report what is running
 	OpSession Op = "session" // a Result once started, raw stdin in, output out, a last Result
 	OpDial    Op = "dial"    // a Result, then the raw connection
@@ -49,6 +50,7 @@ type Request struct {
 	Rows     uint16        `json:",omitempty"`
 	Cols     uint16        `json:",omitempty"`
 	Port     int           `json:",omitempty"`
+	Stream   uint32        `json:",omitempty"`
 	// More says that another command is likely to follow this one.
 	More bool `json:",omitempty"`
 }

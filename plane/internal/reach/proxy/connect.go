@@ -22,15 +22,15 @@ const tlsHandshake = 0x16
 
 // connect accepts even a host that is shut, and contacts nothing for it: the refusal can then name
 // the method and path, and clients show its text, which they do not for a refused CONNECT.
-func (p *Proxy) connect(agent string, w http.ResponseWriter, r *http.Request) {
+func (p *Proxy) connect(c client, w http.ResponseWriter, r *http.Request) {
 	t, err := grant.TargetOf(&url.URL{Scheme: "https", Host: r.URL.Host})
 	if err != nil {
-		p.refuse(agent, w, "CONNECT "+r.URL.Host, &grant.Refusal{Reason: grant.BadRequest, Advice: err.Error()})
+		p.refuse(c.agent, w, "CONNECT "+r.URL.Host, &grant.Refusal{Reason: grant.BadRequest, Advice: err.Error()})
 		return
 	}
-	door := p.grants.Door(agent, t)
+	door := p.grants.Door(c.agent, t)
 	if door == grant.Tunnelled {
-		p.tunnel(agent, t, w, r)
+		p.tunnel(c, t, w, r)
 		return
 	}
 	conn, err := accept(w)
@@ -38,11 +38,11 @@ func (p *Proxy) connect(agent string, w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	defer conn.Close()
-	switch asked, err := p.inspect(agent, t, conn); {
+	switch asked, err := p.inspect(c, t, conn); {
 	case !asked && door == grant.Shut:
-		p.grants.Report(agent, fmt.Sprintf("denied CONNECT %s — %s", t.Authority(), grant.NoHost))
+		p.grants.Report(c.agent, fmt.Sprintf("denied CONNECT %s — %s", t.Authority(), grant.NoHost))
 	case err != nil:
-		p.grants.Report(agent, fmt.Sprintf("failed CONNECT %s — a client that pins certificates, or speaks no HTTP/1.1, needs tunnel = true: %v", t.Authority(), err))
+		p.grants.Report(c.agent, fmt.Sprintf("failed CONNECT %s — a client that pins certificates, or speaks no HTTP/1.1, needs tunnel = true: %v", t.Authority(), err))
 	}
 }
 
@@ -63,7 +63,7 @@ func accept(w http.ResponseWriter) (*readAhead, error) {
 }
 
 // inspect serves the requests inside a CONNECT, and reports whether there were any.
-func (p *Proxy) inspect(agent string, t grant.Target, raw *readAhead) (bool, error) {
+func (p *Proxy) inspect(c client, t grant.Target, raw *readAhead) (bool, error) {
 	_ = raw.SetDeadline(time.Now().Add(headerWithin))
 	first, err := raw.in.Peek(1)
 	if err != nil {
@@ -89,21 +89,21 @@ func (p *Proxy) inspect(agent string, t grant.Target, raw *readAhead) (bool, err
 		named, _ := grant.TargetOf(&url.URL{Scheme: t.Scheme, Host: r.Host})
 		if r.Host != "" && named.Host != t.Host {
 			advice := fmt.Sprintf("the connection is to %s, and the Host header names another", t.Host)
-			p.refuse(agent, w, r.Method+" "+r.Host+r.URL.EscapedPath(), &grant.Refusal{Reason: "host_mismatch", Advice: advice})
+			p.refuse(c.agent, w, r.Method+" "+r.Host+r.URL.EscapedPath(), &grant.Refusal{Reason: "host_mismatch", Advice: advice})
 			return
 		}
 		to := *r.URL
 		to.Scheme, to.Host = t.Scheme, t.Address()
-		p.forward(agent, &to, w, r)
+		p.forward(c, &to, w, r)
 	})
 	return asked.Load(), nil
 }
 
-func (p *Proxy) tunnel(agent string, t grant.Target, w http.ResponseWriter, r *http.Request) {
+func (p *Proxy) tunnel(c client, t grant.Target, w http.ResponseWriter, r *http.Request) {
 	// A client that has finished sending may still be waiting for the answer.
-	ctx, done := p.watch(context.WithoutCancel(r.Context()), func() bool { return p.grants.Door(agent, t) == grant.Tunnelled })
+	ctx, done := p.watch(context.WithoutCancel(r.Context()), c, func() bool { return p.grants.Door(c.agent, t) == grant.Tunnelled })
 	defer done()
-	outside, err := p.grants.Tunnel(ctx, agent, t)
+	outside, err := p.grants.Tunnel(ctx, c.agent, t)
 	if err != nil {
 		fail(w, err)
 		return
@@ -114,7 +114,7 @@ func (p *Proxy) tunnel(agent string, t grant.Target, w http.ResponseWriter, r *h
 		return
 	}
 	defer inside.Close()
-	cut := func() { _, _ = inside.Close(), outside.Close() }
+	cut := func() { reset(c.conn); reset(outside) }
 	defer context.AfterFunc(ctx, cut)()
 	relay := func(to, from net.Conn) {
 		if _, err := io.Copy(to, from); err != nil || closeWrite(to) != nil {

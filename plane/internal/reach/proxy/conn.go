@@ -44,3 +44,15 @@ func closeWrite(conn net.Conn) error {
 	}
 	return errors.ErrUnsupported
 }
+
+// reset closes a connection so that its peer gets an error. A clean close would make a cut answer
+// look whole wherever nothing else marks its end, as in HTTP/1.0 or a tunnel.
+func reset(conn net.Conn) {
+	switch conn := conn.(type) {
+	case interface{ Reset() }:
+		conn.Reset()
+	case *net.TCPConn:
+		_ = conn.SetLinger(0)
+	}
+	_ = conn.Close()
+}

@@ -44,7 +44,7 @@ type Proxy struct {
 // flow is a request or tunnel in progress.
 type flow struct {
 	allowed func() bool
-	cut     context.CancelFunc
+	cut     func()
 }
 
 // New returns the proxy, making the plane's CA on first use.
@@ -61,16 +61,23 @@ func New(db *store.DB, vault *secret.Vault, grants *grant.Grants) (*Proxy, error
 // Authority is the certificate that sandboxes must trust, in PEM form.
 func (p *Proxy) Authority() string { return p.authority.pem() }
 
+// client is one connection from an agent's sandbox.
+type client struct {
+	agent string
+	conn  net.Conn // beneath any TLS
+}
+
 // Serve answers one connection from an agent's sandbox, until it ends.
 func (p *Proxy) Serve(agent string, conn net.Conn) {
+	c := client{agent, conn}
 	p.serveHTTP(conn, func(w http.ResponseWriter, r *http.Request) {
 		switch {
 		case r.Method == http.MethodConnect:
-			p.connect(agent, w, r)
+			p.connect(c, w, r)
 		case !r.URL.IsAbs():
 			http.Error(w, "This is squad's proxy. Name it in HTTP_PROXY and HTTPS_PROXY.", http.StatusBadRequest)
 		default:
-			p.forward(agent, r.URL, w, r)
+			p.forward(c, r.URL, w, r)
 		}
 	})
 }
@@ -81,16 +88,24 @@ func (p *Proxy) serveHTTP(conn net.Conn, handler http.HandlerFunc) {
 	_ = server.Serve(listenOnce(conn)) // it ends with the connection
 }
 
-func (p *Proxy) forward(agent string, to *url.URL, w http.ResponseWriter, r *http.Request) {
-	ctx, done := p.watch(r.Context(), func() bool { return p.grants.Allows(agent, to, r) })
+func (p *Proxy) forward(c client, to *url.URL, w http.ResponseWriter, r *http.Request) {
+	ctx, done := p.watch(r.Context(), c, func() bool { return p.grants.Allows(c.agent, to, r) })
 	defer done()
 	w.Header()["Content-Type"] = nil // not guessed if the host sent none
 	proxy := httputil.ReverseProxy{
 		Rewrite:   func(pr *httputil.ProxyRequest) { pr.Out.URL = to },
-		Transport: p.grants.Transport(agent), FlushInterval: -1, BufferPool: &p.buffers, ErrorLog: p.quiet,
+		Transport: p.grants.Transport(c.agent), FlushInterval: -1, BufferPool: &p.buffers, ErrorLog: p.quiet,
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) { fail(w, err) },
 	}
+	// ServeHTTP panics if the answer breaks off, and net/http would then close the connection cleanly.
+	whole := false
+	defer func() {
+		if !whole {
+			reset(c.conn)
+		}
+	}()
 	proxy.ServeHTTP(w, r.WithContext(ctx))
+	whole = true
 }
 
 // fail answers in plain text, which curl, git and pip all show.
@@ -107,10 +122,15 @@ func fail(w http.ResponseWriter, err error) {
 	http.Error(w, fmt.Sprintf("502 squad's proxy could not reach the host: %v%s.", err, advice), http.StatusBadGateway)
 }
 
-// watch returns a context that ends when the settings no longer allow a flow.
-func (p *Proxy) watch(ctx context.Context, allowed func() bool) (_ context.Context, done func()) {
+// watch resets the client's connection, and ends the context, when the settings no longer allow a flow.
+func (p *Proxy) watch(ctx context.Context, c client, allowed func() bool) (_ context.Context, done func()) {
 	ctx, cancel := context.WithCancel(ctx)
-	f := &flow{allowed: allowed, cut: cancel}
+	f := &flow{allowed: allowed, cut: func() {
+		// The client goes first. A host that sees the proxy leave may still send a proper end to
+		// its answer, which must not be passed on.
+		reset(c.conn)
+		cancel()
+	}}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.flows[f] = struct{}{}
