@@ -10,8 +10,8 @@ import (
 	"golang.org/x/net/html"
 	"golang.org/x/net/html/atom"
 
+	"github.com/squadplane/squad/plane/internal/base/htmltext"
 	"github.com/squadplane/squad/plane/internal/base/text"
-	"github.com/squadplane/squad/plane/internal/reach/web"
 )
 
 // maxPassages bounds the fences of one text. What comes after is all quoted.
@@ -140,9 +140,9 @@ func splitHTML(page string) []Passage {
 		}
 		at += size
 	}
-	layOut := func(s string) string { return web.Text(s, &url.URL{}, maxText) }
-	body := splitText(layOut(page[:at]))
-	if quoted := layOut(page[at:]); quoted != "" {
+	own, _ := htmltext.Convert(page[:at], &url.URL{}, maxText)
+	body := splitText(own)
+	if quoted, _ := htmltext.Convert(page[at:], &url.URL{}, maxText); quoted != "" {
 		body = append(body, Passage{Text: quoted, Quoted: true})
 	}
 	return body
