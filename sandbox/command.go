@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/squadplane/squad/sandbox/backoff"
 	"github.com/squadplane/squad/sandbox/link"
 )
 
@@ -62,8 +63,8 @@ const longestOutage = time.Minute
 // outlast links to the box once the engine is back. Commands run on while it is out of reach.
 func (b *Box) outlast(ctx context.Context) (*conn, error) {
 	deadline := time.Now().Add(longestOutage)
-	for pause := firstRetry; ; pause = min(2*pause, lastRetry) {
-		pauseFor(ctx, pause)
+	for pause := engineRetry.First; ; pause = engineRetry.Next(pause) {
+		backoff.Sleep(ctx, pause)
 		if c, err := b.acquire(ctx, asItIs); !errors.Is(err, ErrUnavailable) || time.Now().After(deadline) {
 			return c, err
 		}

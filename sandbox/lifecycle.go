@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/squadplane/squad/sandbox/backoff"
 	"github.com/squadplane/squad/sandbox/link"
 )
 
@@ -52,10 +53,11 @@ func (b *Box) start(ctx context.Context, spec Spec) error {
 // relink links to the box if it is running.
 func (b *Box) relink(ctx context.Context, spec Spec) error {
 	// For a moment after a container dies, the engine still calls it running.
-	for pause := 50 * time.Millisecond; ; pause *= 2 {
+	retry := backoff.Policy{First: 50 * time.Millisecond, Longest: time.Second}
+	for pause := retry.First; ; pause = retry.Next(pause) {
 		err := b.attach(ctx, spec)
 		final := err == nil || errors.Is(err, errAsleep) || errors.Is(err, link.ErrProtocol) || errors.Is(err, ErrUnavailable)
-		if final || pause > time.Second || !pauseFor(ctx, pause) {
+		if final || pause == retry.Longest || !backoff.Sleep(ctx, pause) {
 			return err
 		}
 	}
@@ -103,7 +105,7 @@ func (b *Box) use(c *conn) {
 	go func() {
 		c.serveEgress(b.agent, b.m.opts.Egress)
 		// The pause keeps a guest that drops every link from making the plane spin.
-		if b.linked() == c && pauseFor(b.m.ctx, 200*time.Millisecond) && b.linked() == c {
+		if b.linked() == c && backoff.Sleep(b.m.ctx, 200*time.Millisecond) && b.linked() == c {
 			b.adopt(b.m.ctx)
 		}
 	}()

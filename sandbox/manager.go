@@ -8,6 +8,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/squadplane/squad/sandbox/backoff"
 )
 
 // Manager holds the boxes of one plane.
@@ -71,11 +73,8 @@ func (m *Manager) Close() {
 	}
 }
 
-// How long Run waits before it looks for a missing engine again.
-const (
-	firstRetry = 100 * time.Millisecond
-	lastRetry  = 5 * time.Second
-)
+// engineRetry paces the looks for a missing engine.
+var engineRetry = backoff.Policy{First: 100 * time.Millisecond, Longest: 5 * time.Second}
 
 // Run keeps the engine's boxes in step with the agents until ctx ends or the Manager is closed:
 // running ones are adopted, and those of no agent are removed, their volumes kept.
@@ -85,9 +84,9 @@ func (m *Manager) Run(ctx context.Context, agents func() []string) {
 	defer context.AfterFunc(m.ctx, cancel)()
 	var work sync.WaitGroup
 	defer work.Wait()
-	for pause := firstRetry; ; pause = min(2*pause, lastRetry) {
+	for pause := engineRetry.First; ; pause = engineRetry.Next(pause) {
 		err := m.rt.Watch(ctx, func(instances []Instance) {
-			pause = firstRetry
+			pause = engineRetry.First
 			for _, b := range m.all() {
 				if b.lost() { // it may have gone with the engine
 					instances = append(instances, Instance{Agent: b.agent, Running: true})
@@ -102,10 +101,10 @@ func (m *Manager) Run(ctx context.Context, agents func() []string) {
 		if ctx.Err() != nil {
 			return
 		}
-		if pause == firstRetry { // once for each outage
+		if pause == engineRetry.First { // once for each outage
 			m.opts.Problem("", err)
 		}
-		if !pauseFor(ctx, pause) {
+		if !backoff.Sleep(ctx, pause) {
 			return
 		}
 	}
@@ -130,16 +129,6 @@ func (m *Manager) reconcile(ctx context.Context, work *sync.WaitGroup, instances
 func (m *Manager) report(agent string, err error) {
 	if err != nil && m.ctx.Err() == nil && !errors.Is(err, context.Canceled) {
 		m.opts.Problem(agent, err)
-	}
-}
-
-// pauseFor reports whether the time passed before ctx ended.
-func pauseFor(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }
 

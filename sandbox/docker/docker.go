@@ -19,6 +19,7 @@ import (
 	"github.com/docker/docker/client"
 
 	"github.com/squadplane/squad/sandbox"
+	"github.com/squadplane/squad/sandbox/backoff"
 	"github.com/squadplane/squad/sandbox/image"
 )
 
@@ -211,11 +212,9 @@ func (r *Runtime) Open(ctx context.Context, agent string, spec sandbox.Spec, pro
 	err = r.with(ctx, func(e *engine) error {
 		id, err := r.prepare(ctx, e, agent, spec, progress)
 		// A container that a squadd asked for as it died holds the name before it can be found.
-		for pause := 100 * time.Millisecond; errdefs.IsConflict(err) && pause < 15*time.Second; pause *= 2 {
-			select {
-			case <-time.After(pause):
-			case <-ctx.Done():
-			}
+		retry := backoff.Policy{First: 100 * time.Millisecond, Longest: 15 * time.Second}
+		for pause := retry.First; errdefs.IsConflict(err) && pause < retry.Longest; pause = retry.Next(pause) {
+			backoff.Sleep(ctx, pause)
 			id, err = r.prepare(ctx, e, agent, spec, progress)
 		}
 		if err != nil {

@@ -20,6 +20,7 @@ import (
 	"github.com/squadplane/squad/proto/dial"
 	pb "github.com/squadplane/squad/proto/squad/v1"
 	"github.com/squadplane/squad/proto/statedir"
+	"github.com/squadplane/squad/sandbox/backoff"
 )
 
 // Kind is what runs the plane.
@@ -155,7 +156,8 @@ func (s *Service) Start(ctx context.Context, route dial.Route) (*pb.GetStatusRes
 	waiting, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	// A socket gives no sign when it appears.
-	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
+	retry := backoff.Policy{First: 10 * time.Millisecond, Longest: 250 * time.Millisecond}
+	for pause := retry.First; ; pause = retry.Next(pause) {
 		time.Sleep(pause)
 		status, err := Status(waiting, route)
 		switch {

@@ -15,10 +15,12 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/core/feed"
+	"github.com/squadplane/squad/sandbox/backoff"
 )
 
+var reconnect = backoff.Policy{First: time.Second, Longest: 2 * time.Minute}
+
 const (
-	longestBackoff = 2 * time.Minute
 	// refusedBackoff spares an account whose password has changed from being locked.
 	refusedBackoff = 15 * time.Minute
 	// renewIdle is under the time after which routers forget a silent connection.
@@ -115,16 +117,14 @@ func (b *Mailbox) listen(ctx context.Context, l login) {
 			return
 		case errors.Is(err, errPassword):
 			wait = refusedBackoff
-		case time.Since(began) > longestBackoff && b.problem.Load() == nil:
+		case time.Since(began) > reconnect.Longest && b.problem.Load() == nil:
 			wait = 0
 			continue // servers hang up now and then
 		default:
-			wait = min(max(2*wait, time.Second), longestBackoff)
+			wait = reconnect.Next(wait)
 		}
 		b.report(err)
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, wait) {
 			return
 		}
 	}

@@ -9,7 +9,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"strconv"
 	"strings"
 	"time"
 
@@ -17,6 +16,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/text"
 	"github.com/squadplane/squad/plane/internal/channel/mail"
 	"github.com/squadplane/squad/plane/internal/core/tool"
+	"github.com/squadplane/squad/sandbox/backoff"
 )
 
 const (
@@ -89,9 +89,7 @@ func (o *Outlook) fetch(ctx context.Context, r request) ([]byte, error) {
 		case got.status != http.StatusTooManyRequests || attempt >= maxAttempts || got.wait > longestWait:
 			return nil, got.refusal(r)
 		}
-		select {
-		case <-time.After(cmp.Or(got.wait, time.Second<<attempt)):
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, cmp.Or(got.wait, backoff.Policy{First: 2 * time.Second, Longest: longestWait}.After(attempt))) {
 			return nil, context.Cause(ctx)
 		}
 	}
@@ -125,8 +123,7 @@ func (o *Outlook) exchange(ctx context.Context, r request, token string) (respon
 	}
 	defer resp.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(resp.Body, mail.MaxBytes+1))
-	seconds, _ := strconv.ParseFloat(resp.Header.Get("Retry-After"), 64)
-	return response{resp.StatusCode, time.Duration(min(max(seconds, 0), 86400) * float64(time.Second)), body}, err
+	return response{resp.StatusCode, backoff.RetryAfter(resp.Header), body}, err
 }
 
 func (got response) refusal(r request) error {

@@ -9,11 +9,11 @@ import (
 
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/core/feed"
+	"github.com/squadplane/squad/sandbox/backoff"
 )
 
 const (
-	pollSeconds    = 50
-	longestBackoff = time.Minute
+	pollSeconds = 50
 	// offsetLife is past the day for which Telegram keeps an update, and short of the silent week
 	// after which it numbers them afresh, perhaps below the offset.
 	offsetLife = 72 * time.Hour
@@ -94,13 +94,11 @@ func (b *Bots) listen(ctx context.Context, name string, id int64, p *poller) {
 		if p.problem.Store(err.Error()); wait == 0 {
 			b.turns.Feed.Say(feed.Line{Agent: name, Label: channel, Text: err.Error() + "; trying again", Failed: true})
 		}
-		wait = min(max(2*wait, time.Second), longestBackoff)
+		wait = backoff.Policy{First: time.Second, Longest: time.Minute}.Next(wait)
 		if no, ok := errors.AsType[*refusal](err); ok {
 			wait = max(wait, no.wait)
 		}
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, wait) {
 			return
 		}
 	}

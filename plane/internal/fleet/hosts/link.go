@@ -15,6 +15,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/fleet/sshdial"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
+	"github.com/squadplane/squad/sandbox/backoff"
 )
 
 const (
@@ -23,8 +24,7 @@ const (
 	maxSessions, maxKills, maxLogins = 8, 2, 8
 	maxHops                          = 8
 
-	keepAlive             = 30 * time.Second
-	firstRetry, lastRetry = 500 * time.Millisecond, 5 * time.Minute
+	keepAlive = 30 * time.Second
 )
 
 // link is the one connection to a host, or to a jump host, and its successors.
@@ -222,7 +222,7 @@ func (f *Fleet) retryLocked(l *link) {
 	if !f.started || l.depth > 0 || !errors.Is(l.err, sshdial.ErrUnreachable) {
 		return
 	}
-	l.delay = min(max(2*l.delay, firstRetry), lastRetry)
+	l.delay = backoff.Policy{First: 500 * time.Millisecond, Longest: 5 * time.Minute}.Next(l.delay)
 	l.retry = time.AfterFunc(l.delay, func() {
 		f.mu.Lock()
 		defer f.mu.Unlock()

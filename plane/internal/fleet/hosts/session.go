@@ -9,6 +9,8 @@ import (
 
 	"github.com/pkg/sftp"
 	"golang.org/x/crypto/ssh"
+
+	"github.com/squadplane/squad/sandbox/backoff"
 )
 
 // session is an open channel with nothing started on it.
@@ -28,7 +30,8 @@ func (f *Fleet) open(ctx context.Context, l *link, slots chan struct{}) (s *sess
 	if err := take(wait, slots); err != nil {
 		return nil, err
 	}
-	for pause := 20 * time.Millisecond; ; pause = min(2*pause, time.Second) {
+	retry := backoff.Policy{First: 20 * time.Millisecond, Longest: time.Second}
+	for pause := retry.First; ; pause = retry.Next(pause) {
 		err = f.use(ctx, l, func(ctx context.Context, client *ssh.Client) (err error) {
 			s, err = openSession(ctx, client)
 			return err
@@ -41,15 +44,11 @@ func (f *Fleet) open(ctx context.Context, l *link, slots chan struct{}) (s *sess
 			return s, nil
 		}
 		// A server with a low MaxSessions has room again when another of ours ends.
-		if _, full := errors.AsType[*ssh.OpenChannelError](err); full && (pause < time.Second || len(l.sessions) > 1) {
-			select {
-			case <-time.After(pause):
-				continue
-			case <-ctx.Done():
-			}
+		_, full := errors.AsType[*ssh.OpenChannelError](err)
+		if again := full && (pause < retry.Longest || len(l.sessions) > 1); !again || !backoff.Sleep(ctx, pause) {
+			<-slots
+			return nil, err
 		}
-		<-slots
-		return nil, err
 	}
 }
 

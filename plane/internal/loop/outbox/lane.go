@@ -10,11 +10,12 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/core/feed"
 	"github.com/squadplane/squad/proto/show"
+	"github.com/squadplane/squad/sandbox/backoff"
 )
 
+var retry = backoff.Policy{First: time.Second, Longest: 10 * time.Minute}
+
 const (
-	firstBackoff   = time.Second
-	longestBackoff = 10 * time.Minute
 	// An item is given up once it is older than patience and has had leastAttempts, so that a plane
 	// that was off for a week still tries.
 	patience      = 24 * time.Hour
@@ -100,21 +101,14 @@ func (o *Outbox) drain(ctx context.Context, key store.Key) {
 		case len(first) == 0:
 			return
 		case time.Until(first[0].Due) > 0:
-			sleep(ctx, time.Until(first[0].Due))
+			backoff.Sleep(ctx, time.Until(first[0].Due))
 		default:
 			err = o.attempt(ctx, first[0])
 		}
 		if err != nil {
 			slog.Error("the outbox could not use the store, and will try again", "error", err)
-			sleep(ctx, storeRetry)
+			backoff.Sleep(ctx, storeRetry)
 		}
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
 	}
 }
 
@@ -137,7 +131,7 @@ func (o *Outbox) attempt(ctx context.Context, item *Item) error {
 	item.Attempts++
 	v := &verdict{}
 	errors.As(cause, &v)
-	wait := min(max(v.wait, min(firstBackoff<<min(item.Attempts-1, 20), longestBackoff)), patience)
+	wait := min(max(v.wait, retry.After(item.Attempts)), patience)
 	item.Due = time.Now().Add(wait)
 	spent := item.Attempts >= leastAttempts && time.Since(item.Queued) > patience
 	return o.turns.DB.Update(func(tx *store.Tx) error {

@@ -9,7 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
+
+	"github.com/squadplane/squad/sandbox/backoff"
 )
 
 // wireError is an error as any of the providers writes it.
@@ -111,7 +112,7 @@ func refusal(resp *http.Response, body []byte) *Error {
 		Class:      w.class(status),
 		Message:    fmt.Sprintf("HTTP %d: %s", status, cmp.Or(w.message, http.StatusText(status))),
 		Status:     status,
-		RetryAfter: retryAfter(resp.Header),
+		RetryAfter: backoff.RetryAfter(resp.Header),
 		// A gateway that gave up waiting may have left the model running.
 		Free: status != http.StatusOK && status != http.StatusGatewayTimeout && status != 524,
 	}
@@ -128,21 +129,6 @@ func refusal(resp *http.Response, body []byte) *Error {
 		e.Class = Rejected
 	}
 	return e
-}
-
-func retryAfter(h http.Header) time.Duration {
-	const longest = 24 * time.Hour
-	number := func(name string, unit time.Duration) time.Duration {
-		if n, err := strconv.ParseFloat(h.Get(name), 64); err == nil && n > 0 {
-			return time.Duration(min(n*float64(unit), float64(longest)))
-		}
-		return 0
-	}
-	wait := cmp.Or(number("Retry-After-Ms", time.Millisecond), number("Retry-After", time.Second))
-	if at, err := http.ParseTime(h.Get("Retry-After")); wait == 0 && err == nil {
-		return min(max(time.Until(at), 0), longest)
-	}
-	return wait
 }
 
 // refusesReasoning says that e is about reasoning blocks that were sent back, as happens when the key
