@@ -1,27 +1,21 @@
 package llm
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/base64"
 	"encoding/json"
-	"image"
-	"image/gif"
-	"image/jpeg"
-	"image/png"
-	"net/http"
+	"errors"
 	"strconv"
 	"strings"
 
 	"github.com/squadplane/squad/plane/internal/base/text"
+	"github.com/squadplane/squad/plane/internal/model/picture"
 )
 
 // The strictest of the providers' limits.
 const (
-	maxIDBytes    = 40
-	maxNameBytes  = 64
-	maxImageBytes = 5 << 20 * 3 / 4
-	maxImageSide  = 8000
+	maxIDBytes   = 40
+	maxNameBytes = 64
 	// Mistral takes ids of exactly this many letters and digits, which suits every other provider too.
 	shortIDBytes = 9
 )
@@ -90,36 +84,12 @@ func wireArguments(arguments string) string {
 }
 
 // admit returns img under its true media type, or says why the target would refuse it.
-func (t Target) admit(img Image) (Image, string) {
+func (t Target) admit(img Image) (_ Image, err error) {
 	if !t.Vision {
-		return img, "this model cannot see images"
+		return img, errors.New("this model cannot see images")
 	}
-	if len(img.Data) > maxImageBytes {
-		return img, "it is larger than 3.75 MiB"
-	}
-	var (
-		size image.Config
-		err  error
-	)
-	img.MediaType = http.DetectContentType(img.Data)
-	switch data := bytes.NewReader(img.Data); img.MediaType {
-	case "image/png":
-		size, err = png.DecodeConfig(data)
-	case "image/jpeg":
-		size, err = jpeg.DecodeConfig(data)
-	case "image/gif":
-		size, err = gif.DecodeConfig(data)
-	case "image/webp":
-	default:
-		return img, "it is not PNG, JPEG, GIF or WebP"
-	}
-	if err != nil {
-		return img, "it is damaged"
-	}
-	if max(size.Width, size.Height) > maxImageSide {
-		return img, "a side is longer than 8000 pixels"
-	}
-	return img, ""
+	img.MediaType, _, err = picture.Check(img.Data)
+	return img, err
 }
 
 // imageTokens is the most that one image can count for.

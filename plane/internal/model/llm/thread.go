@@ -146,9 +146,9 @@ func (t *Thread) appendResult(m Message) {
 	images := m.Images
 	m.Images = nil
 	for _, img := range images {
-		img, problem := t.target.admit(img)
-		if problem != "" {
-			m.Text += "\n[An image is not shown: " + problem + ".]"
+		img, err := t.target.admit(img)
+		if err != nil {
+			m.Text += "\n[An image is not shown: " + err.Error() + ".]"
 			continue
 		}
 		m.Images = append(m.Images, img)

@@ -9,6 +9,8 @@ import (
 
 	"github.com/squadplane/squad/plane/internal/base/text"
 	"github.com/squadplane/squad/plane/internal/core/tool"
+	"github.com/squadplane/squad/plane/internal/model/picture"
+	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 	"github.com/squadplane/squad/sandbox/files"
 )
 
@@ -48,7 +50,7 @@ func (k kit) read(ctx context.Context, call tool.Call, a readArgs) (tool.Result,
 	}
 	media, _, _ := strings.Cut(http.DetectContentType(page.Head), ";")
 	switch {
-	case isImage(media) && (page.Binary || !utf8.Valid(page.Data)):
+	case picture.Supported(media) && (page.Binary || !utf8.Valid(page.Data)):
 		return readImage(ctx, client, call, a.Path, media, page.Size)
 	case page.Binary && media == "text/plain":
 		return tool.Result{Text: a.Path + " is UTF-16 text, or holds NUL bytes. Read it with bash: iconv -f UTF-16, or cat -v."}, nil
@@ -60,6 +62,28 @@ func (k kit) read(ctx context.Context, call tool.Call, a readArgs) (tool.Result,
 		return tool.Result{}, fmt.Errorf("%s has %s, so offset %d is past its end", a.Path, plural(page.Lines, "line"), a.Offset)
 	}
 	return tool.Result{Text: text.Valid(string(page.Data)) + pageNote(page, want.From)}, nil
+}
+
+func readImage(ctx context.Context, client *files.Client, call tool.Call, path, media string, size int64) (tool.Result, error) {
+	switch {
+	case !call.Vision:
+		return tool.Result{Text: fmt.Sprintf("%s is an image (%s, %d bytes), and this model cannot see images.", path, media, size)}, nil
+	case size > picture.MaxBytes:
+		return tool.Result{}, fmt.Errorf("%s is an image of %d bytes: %w", path, size, picture.ErrTooLarge)
+	}
+	data, err := client.ReadFile(ctx, path, picture.MaxBytes)
+	if err != nil {
+		return tool.Result{}, err
+	}
+	image, bounds, err := picture.Prepare(data)
+	if err != nil {
+		return tool.Result{}, fmt.Errorf("%s cannot be shown: %w", path, err)
+	}
+	said := fmt.Sprintf("%s: %s, %dx%d", path, media, bounds.X, bounds.Y)
+	if max(bounds.X, bounds.Y) > picture.MaxSentSide {
+		said += fmt.Sprintf(", scaled down to fit %d pixels", picture.MaxSentSide)
+	}
+	return tool.Result{Text: said, Images: []*squadv1.Image{image}}, nil
 }
 
 // pageNote says what part of the file a page is, and how to go on.

@@ -17,7 +17,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/text"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/internal/core/tool/search"
-	"github.com/squadplane/squad/plane/internal/tools/builtin"
+	"github.com/squadplane/squad/plane/internal/model/picture"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
@@ -159,10 +159,10 @@ func contents(answer *sdk.CallToolResult, vision bool) (string, []*squadv1.Image
 		said := fmt.Sprintf("%.60s, %d bytes", media, len(data))
 		if !vision || len(images) == maxImages {
 			said += ": not shown"
-		} else if picture, err := builtin.Picture(data); err != nil {
+		} else if image, _, err := picture.Prepare(data); err != nil {
 			said += ", not shown: " + err.Error()
 		} else {
-			images = append(images, picture)
+			images = append(images, image)
 		}
 		parts = append(parts, "["+said+"]")
 	}
