@@ -8,6 +8,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/yuin/goldmark/ast"
+	"github.com/yuin/goldmark/extension"
+	extast "github.com/yuin/goldmark/extension/ast"
 	"github.com/yuin/goldmark/parser"
 	"github.com/yuin/goldmark/text"
 	"github.com/yuin/goldmark/util"
@@ -84,7 +86,7 @@ var inlineParser = sync.OnceValue(func() parser.Parser {
 		parser.WithInlineParsers(
 			util.Prioritized(parser.NewCodeSpanParser(), 1), util.Prioritized(parser.NewLinkParser(), 2),
 			util.Prioritized(parser.NewAutoLinkParser(), 3), util.Prioritized(parser.NewEmphasisParser(), 4),
-			util.Prioritized(tildes{}, 5)))
+			util.Prioritized(doubleTilde{extension.NewStrikethroughParser()}, 5)))
 })
 
 // readInline styles part of a line, and reports whether any markup in it is left open.
@@ -123,7 +125,9 @@ func (w *inlineWalk) children(parent ast.Node, style Style) {
 		case *ast.CodeSpan:
 			w.children(n, style&^style.Ink()|code)
 		case *ast.Emphasis:
-			w.children(n, style|[...]Style{struck: Strike, 1: Italic, 2: Bold}[n.Level])
+			w.children(n, style|[...]Style{1: Italic, 2: Bold}[n.Level])
+		case *extast.Strikethrough:
+			w.children(n, style|Strike)
 		case *ast.Link:
 			w.link(n, n.Destination, style)
 		case *ast.Image:
@@ -175,26 +179,13 @@ func unescape(source []byte) string {
 	return strings.ReplaceAll(sanitize.Clean(string(resolved)), "\n", " ")
 }
 
-// struck is the level of emphasis that stands for ~~this~~.
-const struck = 0
+// doubleTilde keeps the strikethrough parser from single tildes, which it would take out of
+// HEAD~1..HEAD~2 or PATH=~/a:~/b.
+type doubleTilde struct{ parser.InlineParser }
 
-// tildes parses ~~this~~. Goldmark's extension for it comes in a package that compiles its
-// patterns whenever the program starts.
-type tildes struct{}
-
-func (tildes) Trigger() []byte                           { return []byte{'~'} }
-func (tildes) IsDelimiter(b byte) bool                   { return b == '~' }
-func (tildes) CanOpenCloser(a, b *parser.Delimiter) bool { return a.Char == b.Char }
-func (tildes) OnMatch(int) ast.Node                      { return ast.NewEmphasis(struck) }
-
-func (t tildes) Parse(_ ast.Node, block text.Reader, pc parser.Context) ast.Node {
-	line, at := block.PeekLine()
-	run := parser.ScanDelimiter(line, block.PrecendingCharacter(), 2, t)
-	if run == nil {
+func (d doubleTilde) Parse(parent ast.Node, block text.Reader, pc parser.Context) ast.Node {
+	if line, _ := block.PeekLine(); !bytes.HasPrefix(line, []byte("~~")) {
 		return nil
 	}
-	run.Segment = at.WithStop(at.Start + run.OriginalLength)
-	block.Advance(run.OriginalLength)
-	pc.PushDelimiter(run)
-	return run
+	return d.InlineParser.Parse(parent, block, pc)
 }

@@ -120,6 +120,13 @@ func TestMarkdown(t *testing.T) {
 	}
 }
 
+func TestSingleTildesStay(t *testing.T) {
+	const line = "git diff HEAD~1..HEAD~2 with PATH=~/a:~/b"
+	if got := strings.TrimSpace(printed(Entry(replyEntry(line), View{}))); got != line {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestStreamTakesNothingBack(t *testing.T) {
 	for _, width := range []int{0, 12, 30, 80} {
 		final := All(Entry(replyEntry(document), View{Width: width}))
