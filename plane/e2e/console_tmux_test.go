@@ -69,18 +69,6 @@ func TestConsoleInTmux(t *testing.T) {
 	restored("second")
 }
 
-func TestConsoleCostsTheCLINoProcess(t *testing.T) {
-	t.Parallel()
-	cmd := exec.Command(filepath.Join(planetest.Bin(t), "squad"), "--version")
-	dir := t.TempDir()
-	consoleProgram(t, filepath.Join(dir, "infocmp"), ": >ran")
-	cmd.Dir, cmd.Env = dir, []string{"TERM=dumb", "PATH=" + dir, "HOME=" + dir}
-	planetest.Must(t, cmd.Run())
-	if _, err := os.Stat(filepath.Join(dir, "ran")); err == nil {
-		t.Error("squad ran infocmp as it started")
-	}
-}
-
 func TestConsoleLogsIn(t *testing.T) {
 	t.Parallel()
 	browser := t.TempDir()

@@ -1,12 +1,6 @@
 package tui
 
-import (
-	"github.com/gdamore/tcell/v2"
-
-	"github.com/squadplane/squad/console/internal/tui/hideterm"
-)
-
-func init() { hideterm.Restore() }
+import "github.com/gdamore/tcell/v2"
 
 // terminal is a started screen as tview needs it to be.
 type terminal struct {
