@@ -32,13 +32,14 @@ func cpu(pid int) (total time.Duration) {
 	return total
 }
 
+// resting judges anonymous memory. The rest of what is resident is pages of files, which the kernel can drop.
 func (b *bench) resting(what string, limit float64) []figure {
 	time.Sleep(settle)
 	before := cpu(b.PID())
 	time.Sleep(watch)
-	size, used := resident(b.PID(), "VmRSS"), cpu(b.PID())-before
+	own, used := resident(b.PID(), "RssAnon"), cpu(b.PID())-before
 	return []figure{
-		{"squadd at rest, " + what, fmt.Sprintf("%.1f MB (%.1f MB its own)", size, resident(b.PID(), "RssAnon")), fmt.Sprintf("%.0f MB", limit), size <= limit},
+		{"squadd at rest, " + what, fmt.Sprintf("%.1f MB its own (%.1f MB resident)", own, resident(b.PID(), "VmRSS")), fmt.Sprintf("%.0f MB its own", limit), own <= limit},
 		{"its CPU over " + watch.String(), ms(used), "none (under 0.1%)", used < watch/1000},
 	}
 }
@@ -50,11 +51,11 @@ func (b *bench) oneCommand() {
 
 func atRest(b *bench) []figure {
 	b.oneCommand()
-	figures := b.resting("one agent after a turn", 30)
+	figures := b.resting("one agent after a turn", 14)
 	for i := range 999 {
 		b.create(fmt.Sprint("idle-", i))
 	}
-	figures = append(figures, b.resting("1,000 agents", 40)...)
+	figures = append(figures, b.resting("1,000 agents", 20)...)
 
 	var f floor
 	var starts samples
@@ -66,7 +67,7 @@ func atRest(b *bench) []figure {
 			b.squad("wake", "idle-0", "hello")
 		})
 	}
-	return append(figures, f.within("squadd's start to a turn's answer, 1,000 agents", starts, 100, 0))
+	return append(figures, f.within("squadd's start to a turn's answer, 1,000 agents", starts, 60, 0))
 }
 
 func idleSandbox(b *bench) []figure {
