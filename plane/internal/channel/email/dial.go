@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"net"
-	"strings"
 
 	"github.com/emersion/go-imap/v2"
 	"github.com/emersion/go-imap/v2/imapclient"
@@ -13,6 +12,7 @@ import (
 	"github.com/emersion/go-smtp"
 
 	"github.com/squadplane/squad/plane/internal/base/fault"
+	"github.com/squadplane/squad/plane/internal/base/redact"
 	"github.com/squadplane/squad/plane/internal/base/text"
 	"github.com/squadplane/squad/plane/internal/channel/mail"
 	"github.com/squadplane/squad/plane/internal/core/dialer"
@@ -22,7 +22,7 @@ var errPassword = errors.New("refused the password")
 
 // words is what a server said, fit to show: it may have repeated the password.
 func (l login) words(err error) string {
-	return text.Line(strings.ReplaceAll(err.Error(), l.password, "••••"), 300)
+	return text.Line(redact.New(l.password).Text(err.Error()), 300)
 }
 
 func (l login) refused(s server, err error) error {

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/squadplane/squad/plane/internal/base/redact"
 	"github.com/squadplane/squad/plane/internal/base/text"
 )
 
@@ -113,7 +114,7 @@ type client struct {
 func call[T any](ctx context.Context, c client, method string, p params) (result T, _ error) {
 	scrub := func(said string) string {
 		_, private, _ := strings.Cut(c.token, ":")
-		return text.Line(strings.ReplaceAll(said, private, "••••"), 300)
+		return text.Line(redact.New(private).Text(said), 300)
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTime)
 	defer cancel()

@@ -13,6 +13,7 @@ import (
 
 	"github.com/squadplane/squad/plane/internal/automation/job"
 	"github.com/squadplane/squad/plane/internal/base/fault"
+	"github.com/squadplane/squad/plane/internal/base/redact"
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/core/command"
 	"github.com/squadplane/squad/proto/show"
@@ -101,7 +102,7 @@ var secretLine = regexp.MustCompile(`whsec_\S+`)
 func (h *Hooks) Command() command.Command {
 	return command.Command{
 		Name: "webhook", Usage: "[add name [github|standard]|remove name|listen address|off]", Summary: "the signed HTTP deliveries that wake it",
-		Run: h.command, Logged: func(output string) string { return secretLine.ReplaceAllString(output, "••••") },
+		Run: h.command, Logged: func(output string) string { return secretLine.ReplaceAllString(output, redact.Mark) },
 		Complete: func(c command.Call) []*squadv1.Completion {
 			switch {
 			case len(c.Args) == 0:

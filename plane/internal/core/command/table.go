@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/squadplane/squad/plane/internal/base/fault"
+	"github.com/squadplane/squad/plane/internal/base/redact"
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/base/text"
 	"github.com/squadplane/squad/plane/internal/core/conversation"
@@ -66,18 +66,14 @@ type parsed struct {
 func (p parsed) shown() string {
 	words := strings.Split(p.Rest, " ")
 	for i, word := range words {
-		// People paste addresses with a token in them.
-		if u, err := url.Parse(word); err == nil && u.User != nil {
-			u.User = nil
-			words[i] = strings.Replace(u.String(), "//", "//••••@", 1)
-		}
+		words[i] = redact.URL(word) // people paste addresses with a token in them
 	}
 	rest := strings.Join(words, " ")
 	if p.Mask != nil {
 		rest = p.Mask(p.Call)
 	}
 	if p.Secret && rest != "" {
-		rest = "••••"
+		rest = redact.Mark
 	}
 	return strings.TrimSpace("/" + p.Name + " " + rest)
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/squadplane/squad/plane/internal/base/fault"
+	"github.com/squadplane/squad/plane/internal/base/redact"
 	"github.com/squadplane/squad/plane/internal/base/text"
 	"github.com/squadplane/squad/plane/internal/core/command"
 	"github.com/squadplane/squad/plane/internal/core/tool"
@@ -182,7 +183,7 @@ func (rs *Runnables) mask(c command.Call) string {
 		})
 	})
 	if head, _, valued := strings.Cut(c.Rest, "="); valued && !plain {
-		return head + "=••••"
+		return head + "=" + redact.Mark
 	}
 	return c.Rest
 }

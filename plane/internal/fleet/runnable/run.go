@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/squadplane/squad/plane/internal/base/fault"
+	"github.com/squadplane/squad/plane/internal/base/redact"
 	"github.com/squadplane/squad/plane/internal/base/text"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/internal/fleet/hosts"
@@ -123,15 +124,15 @@ func (rs *Runnables) runOn(ctx context.Context, req request, host string, allowe
 		return hosts.Output{}, fmt.Errorf("not run: %w", err)
 	}
 	out, err := rs.hosts.Run(ctx, host, c.Command)
-	hide := strings.NewReplacer(c.masks...)
-	out.Stdout, out.Stderr = hide.Replace(out.Stdout), hide.Replace(runSummary.ReplaceAllString(out.Stderr, ""))
+	hide := redact.New(c.passwords...)
+	out.Stdout, out.Stderr = hide.Text(out.Stdout), hide.Text(runSummary.ReplaceAllString(out.Stderr, ""))
 	return out, err
 }
 
-// remote is a command with the forms of its secrets, each followed by what hides it.
+// remote is a command with the passwords that it is given, which its output must not show.
 type remote struct {
 	hosts.Command
-	masks []string
+	passwords []string
 }
 
 func (rs *Runnables) command(ctx context.Context, req request, host string, allowed tool.Level) (c remote, _ error) {
@@ -167,15 +168,14 @@ func (rs *Runnables) command(ctx context.Context, req request, host string, allo
 			return c, fmt.Errorf("%s: %w", a.Name, err)
 		}
 		env[runspec.Variable(r.Name, a.Name)] = value
-		quoted := text.JSON(value)
-		c.masks = append(c.masks, quoted[1:len(quoted)-1], "••••", value, "••••")
+		c.passwords = append(c.passwords, value)
 	}
 	argv, stdin := call.Invocation(env, hosts.Quote)
 	c.Line, c.Stdin, c.MaxOutput = "exec "+hosts.Quote(argv...), stdin, max(leastOutput, allOutput/len(req.hosts))
 	if become := call.Command.Become; become.Method != "su" { // su takes no words after it
 		c.KillAs = become.Wrap(nil, hosts.Quote)
 	}
-	if len(req.hosts) == 1 && len(c.masks) == 0 {
+	if len(req.hosts) == 1 && len(c.passwords) == 0 {
 		c.Stream = req.stream
 	}
 	return c, nil

@@ -19,6 +19,7 @@ import (
 
 	"github.com/tmaxmax/go-sse"
 
+	"github.com/squadplane/squad/plane/internal/base/redact"
 	"github.com/squadplane/squad/plane/internal/base/text"
 )
 
@@ -102,7 +103,7 @@ func (c *Client) Send(ctx context.Context, t *Thread, r Request) (Reply, error) 
 func withoutKey(message, key string) string {
 	// A placeholder such as "x" is no secret, and replacing it would garble the message.
 	if len(key) > 3 {
-		message = strings.ReplaceAll(message, key, "[key]")
+		message = redact.New(key).Text(message)
 	}
 	return text.Line(message, 1000)
 }

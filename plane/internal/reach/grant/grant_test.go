@@ -1,7 +1,6 @@
 package grant
 
 import (
-	"bufio"
 	"errors"
 	"io"
 	"net/url"
@@ -89,13 +88,11 @@ func TestUnsafeGrantsAreRefused(t *testing.T) {
 	}
 }
 
-func TestAKeyIsMaskedHoweverTheStreamIsCut(t *testing.T) {
-	key, _ := NewKey(Bearer, "sk-a/b+c")
-	const in, want = `sk-sk-a/b+c sk-a%2Fb%2Bc "sk-a\/b+c" sk-a`, `sk-******** ************ "*********" sk-a`
-	for _, cut := range []func(io.Reader) io.Reader{iotest.OneByteReader, iotest.HalfReader, iotest.DataErrReader} {
-		if err := iotest.TestReader(&masker{key: key, from: cut(strings.NewReader(in))}, []byte(want)); err != nil {
-			t.Error(err)
-		}
+func TestAKeySplitAcrossReadsOfAFrameIsMasked(t *testing.T) {
+	key, _ := NewKey(Bearer, "secret")
+	from := iotest.OneByteReader(strings.NewReader("\x81\x03sec\x81\x08a secret"))
+	if got, err := io.ReadAll(newFrames(key.secrets, from)); string(got) != "\x81\x03sec\x81\x08a ******" || err != nil {
+		t.Errorf("got %q, %v", got, err)
 	}
 }
 
@@ -104,7 +101,7 @@ func FuzzFrames(f *testing.F) {
 	f.Add("\x82\x7e\x00\x02ab\x82\x7f\xff\xff\xff\xff\xff\xff\xff\xff")
 	key, _ := NewKey(Bearer, "secret")
 	f.Fuzz(func(t *testing.T, in string) {
-		out, _ := io.ReadAll(&frames{key: key, from: bufio.NewReader(strings.NewReader(in))})
+		out, _ := io.ReadAll(newFrames(key.secrets, strings.NewReader(in)))
 		for i, c := range out {
 			if c != in[i] && c != '*' {
 				t.Fatalf("%q became %q", in, out)

@@ -1,22 +1,19 @@
 package grant
 
 import (
-	"bufio"
-	"bytes"
 	"compress/gzip"
 	"context"
 	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptrace"
-	"net/url"
-	"slices"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/squadplane/squad/plane/internal/base/redact"
 )
 
 // Bearer is the usual way to attach a key.
@@ -25,8 +22,7 @@ const Bearer = "Authorization: Bearer {key}"
 // Key is a secret's value, ready to be attached to requests and masked in answers.
 type Key struct {
 	name, value string
-	// forms are the ways in which an answer is likely to spell it, the longest first.
-	forms [][]byte
+	secrets     redact.Secrets
 }
 
 // NewKey fills a header such as Bearer with a secret's value. No error holds either.
@@ -40,53 +36,13 @@ func NewKey(header, value string) (*Key, error) {
 	if value == "" || !httpguts.ValidHeaderFieldValue(k.value) {
 		return nil, errors.New("a header cannot be empty, or hold a line break or control character")
 	}
-	quoted, _ := json.Marshal(value) // a string always encodes
-	forms := []string{
-		value, url.QueryEscape(value), url.PathEscape(value), string(quoted[1 : len(quoted)-1]),
-		strings.ReplaceAll(value, "/", `\/`), base64.RawStdEncoding.EncodeToString([]byte(value)),
-	}
+	values := []string{value}
 	if scheme, pair, _ := strings.Cut(k.value, " "); strings.EqualFold(scheme, "Basic") && strings.Contains(pair, ":") {
 		encoded := base64.StdEncoding.EncodeToString([]byte(pair))
-		bare := strings.TrimRight(encoded, "=")
-		k.value, forms = "Basic "+encoded, append(forms, bare, url.QueryEscape(bare), strings.ReplaceAll(bare, "/", `\/`))
+		k.value, values = "Basic "+encoded, append(values, strings.TrimRight(encoded, "="))
 	}
-	slices.Sort(forms)
-	for _, form := range slices.Compact(forms) {
-		k.forms = append(k.forms, []byte(form))
-	}
-	slices.SortStableFunc(k.forms, func(a, b []byte) int { return len(b) - len(a) })
+	k.secrets = redact.New(values...)
 	return k, nil
-}
-
-// Mask returns s with stars where the key was.
-func (k *Key) Mask(s string) string {
-	b := []byte(s)
-	k.blot(b)
-	return string(b)
-}
-
-// blot keeps the length, and with it Content-Length and any framing.
-func (k *Key) blot(b []byte) {
-	for _, form := range k.forms {
-		for rest := b; ; {
-			i := bytes.Index(rest, form)
-			if i < 0 {
-				break
-			}
-			for j := range form {
-				rest[i+j] = '*'
-			}
-			rest = rest[i+len(form):]
-		}
-	}
-}
-
-func (k *Key) maskHeader(h http.Header) {
-	for _, values := range h {
-		for i, value := range values {
-			values[i] = k.Mask(value)
-		}
-	}
 }
 
 // Send makes a request with the key in place of any such header that it had, and masks the key in
@@ -99,21 +55,18 @@ func (k *Key) Send(next http.RoundTripper, req *http.Request) (*http.Response, e
 	req.Header.Del("Sec-WebSocket-Extensions")
 	resp, err := next.RoundTrip(req)
 	if err != nil {
-		if masked := k.Mask(err.Error()); masked != err.Error() {
-			err = errors.New(masked)
-		}
-		return nil, err
+		return nil, k.secrets.Error(err)
 	}
 	resp.Request = req.WithContext(req.Context())
 	resp.Request.Header = http.Header{}
-	resp.Status = k.Mask(resp.Status)
-	k.maskHeader(resp.Header)
+	resp.Status = k.secrets.Text(resp.Status)
+	k.secrets.Header(resp.Header)
 	body := resp.Body
 	if socket, ok := body.(io.ReadWriteCloser); ok && resp.StatusCode == http.StatusSwitchingProtocols {
 		resp.Body = struct {
 			io.Reader
 			io.WriteCloser
-		}{&frames{key: k, from: bufio.NewReader(socket)}, socket}
+		}{newFrames(k.secrets, socket), socket}
 		return resp, nil
 	}
 	plain, err := uncompressed(resp)
@@ -121,10 +74,12 @@ func (k *Key) Send(next http.RoundTripper, req *http.Request) (*http.Response, e
 		_ = body.Close()
 		return nil, err
 	}
+	masked := k.secrets.Reader(plain)
+	masked.AtEOF = func() { k.secrets.Header(resp.Trailer) }
 	resp.Body = struct {
 		io.Reader
 		io.Closer
-	}{&masker{key: k, from: plain, atEnd: func() { k.maskHeader(resp.Trailer) }}, body}
+	}{masked, body}
 	return resp, nil
 }
 

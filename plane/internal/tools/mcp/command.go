@@ -3,20 +3,18 @@ package mcp
 import (
 	"context"
 	"fmt"
-	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/google/shlex"
 
 	"github.com/squadplane/squad/plane/internal/base/fault"
+	"github.com/squadplane/squad/plane/internal/base/redact"
 	"github.com/squadplane/squad/plane/internal/base/text"
 	"github.com/squadplane/squad/plane/internal/core/command"
 	"github.com/squadplane/squad/plane/internal/core/secret"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
-
-const masked = "••••"
 
 var errAddUsage = fault.Invalid.New(`write /mcp add NAME URL [key=SECRET] [transport=sse], /mcp add NAME [VARIABLE=value…] COMMAND ARGS…, or /mcp add {"mcpServers": …}`)
 
@@ -195,20 +193,20 @@ func mask(c command.Call) string {
 		return ""
 	}
 	if strings.Contains(c.Rest, `"mcpServers"`) || strings.HasPrefix(c.Arg(1), "{") || c.Arg(0) != "add" && (pasted(c) || len(c.Args) > 2) {
-		return strings.TrimPrefix(verbOf(c)+" "+masked, " ")
+		return strings.TrimPrefix(verbOf(c)+" "+redact.Mark, " ")
 	}
 	words, err := shlex.Split(c.Rest)
 	if err != nil {
-		return verbOf(c) + " " + masked
+		return verbOf(c) + " " + redact.Mark
 	}
 	clean, _ := withoutSecrets(&squadv1.McpServerSettings{Args: words})
 	hidden := false
 	for i, word := range words {
 		option, value, _ := strings.Cut(word, "=")
-		if u, err := url.Parse(word); err == nil && u.User != nil {
-			words[i], hidden = masked, true
+		if redact.URL(word) != word {
+			words[i], hidden = redact.Mark, true
 		} else if clean.GetArgs()[i] != word && (option != "key" || !secretName(value) || c.Asked) {
-			words[i], hidden = strings.Replace(clean.GetArgs()[i], placeholder, masked, 1), true
+			words[i], hidden = strings.Replace(clean.GetArgs()[i], placeholder, redact.Mark, 1), true
 		}
 	}
 	if hidden {

@@ -11,6 +11,7 @@ import (
 	"github.com/google/shlex"
 
 	"github.com/squadplane/squad/plane/internal/base/fault"
+	"github.com/squadplane/squad/plane/internal/base/redact"
 	"github.com/squadplane/squad/plane/internal/core/command"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/internal/fleet/hosts"
@@ -200,7 +201,7 @@ func mask(c command.Call) string {
 		option, value, _ := strings.Cut(word, "=")
 		credential := slices.Contains([]string{"key", "passphrase", "password"}, tidy(option)) && !hosts.SecretName(value)
 		if user, _, at := strings.Cut(strings.Replace(word, "ssh://", "", 1), "@"); credential || at && strings.Contains(user, ":") {
-			return strings.Join(append(slices.Clone(c.Args[:i]), "••••"), " ")
+			return strings.Join(append(slices.Clone(c.Args[:i]), redact.Mark), " ")
 		}
 	}
 	return c.Rest
