@@ -12,9 +12,7 @@ func (w *wiring) plugDoctor() {
 	w.doctor.Add("store", w.turns.DB.Examine)
 	w.doctor.Add("docker", func(ctx context.Context) (string, error) { return "the engine answers", w.boxes.Problem(ctx) })
 	w.doctor.Add("keys", w.turns.Secrets.Examine)
-	w.doctor.Add("models", func(ctx context.Context) (string, error) {
-		return w.turns.Models.Examine(ctx, w.outbound.Configured())
-	})
+	w.doctor.Add("models", w.turns.Models.Examine)
 	w.doctor.AddSlow("image", w.boxes.ExamineImages)
 	w.services = append(w.services, w.doctor, w.turns.Meter)
 }

@@ -89,7 +89,7 @@ func wire(db *store.DB, dir string, runtime sandbox.Runtime) (*wiring, error) {
 func (w *wiring) plugLoop(deps turn.Deps, runtime sandbox.Runtime) {
 	cfg, agents := deps.Settings, deps.Agents
 	w.boxes = sandboxes.New(runtime, cfg, agents, deps.Feed, func(name, line string) { w.turns.Progress(name, line) })
-	w.outbound = dialer.New(cfg)
+	w.outbound = deps.Network
 	w.turns = turn.New(deps, llm.NewClient(w.outbound.Configured()), w.boxes.Spill)
 	// The sandbox starts while the model is being asked.
 	w.turns.Hook(turn.Hook{Begin: func(t turn.Info) func() { return w.boxes.Box(t.Agent).Hold() }})

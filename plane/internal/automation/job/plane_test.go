@@ -119,7 +119,7 @@ func (p *plane) start() {
 		running.Wait()
 		p.Desk.Close()
 		p.Close()
-		client.Close()
+		p.transport.CloseIdleConnections()
 		must(p.t, db.Close())
 	}
 	synctest.Wait()

@@ -70,7 +70,7 @@ func (o *Outlook) Login(ctx context.Context, name string) error {
 		return fault.Precondition.New(`Outlook needs an app registration of your own. Make one in Microsoft Entra, switch on "Allow public client flows", ` +
 			"and run `squad config set outlook.client_id ID`")
 	}
-	code, err := config.DeviceAuth(ctx)
+	code, err := config.DeviceAuth(ctx) //nolint:forbidigo // oauth put our client in ctx
 	if err != nil {
 		return explain(err)
 	}
@@ -96,7 +96,7 @@ func (o *Outlook) Login(ctx context.Context, name string) error {
 }
 
 func (o *Outlook) finish(ctx context.Context, config *oauth2.Config, a *attempt, name string) error {
-	token, err := config.DeviceAccessToken(ctx, a.DeviceAuthResponse)
+	token, err := config.DeviceAccessToken(ctx, a.DeviceAuthResponse) //nolint:forbidigo // oauth put our client in ctx
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
 		return errors.New("the code was not entered in time, or the organisation blocks device-code logins; `/outlook login` begins again")
@@ -141,7 +141,7 @@ func (o *Outlook) token(ctx context.Context, refused string) (string, error) {
 		return "", fault.Precondition.New("the Outlook login was kept under another key file; `/outlook login` begins again")
 	}
 	ctx, config := o.oauth(ctx)
-	fresh, err := config.TokenSource(ctx, &oauth2.Token{RefreshToken: string(refresh)}).Token()
+	fresh, err := config.TokenSource(ctx, &oauth2.Token{RefreshToken: string(refresh)}).Token() //nolint:forbidigo // oauth put our client in ctx
 	if err != nil {
 		return "", explain(err)
 	}

@@ -47,7 +47,7 @@ func Open(ctx context.Context, r *Route, login Login, known *Known, via *ssh.Cli
 	case r.ProxyCommand != "":
 		conn, err = proxy(r.ProxyCommand)
 	default:
-		conn, err = new(net.Dialer).DialContext(ctx, "tcp", r.Address())
+		conn, err = new(net.Dialer).DialContext(ctx, "tcp", r.Address()) //nolint:forbidigo // SSH follows the user's SSH configuration, not HTTPS_PROXY
 	}
 	if err != nil {
 		return nil, unreachable(err)

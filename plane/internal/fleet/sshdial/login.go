@@ -77,7 +77,7 @@ func (k *keyring) answer(_, _ string, questions []string, echoes []bool) ([]stri
 }
 
 func agentKeys(ctx context.Context, socket string) []ssh.Signer {
-	conn, err := new(net.Dialer).DialContext(ctx, "unix", socket)
+	conn, err := new(net.Dialer).DialContext(ctx, "unix", socket) //nolint:forbidigo // a local socket
 	if err != nil {
 		return nil // as for ssh, no agent is no error
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/core/agent"
 	"github.com/squadplane/squad/plane/internal/core/approval"
 	"github.com/squadplane/squad/plane/internal/core/conversation"
+	"github.com/squadplane/squad/plane/internal/core/dialer"
 	"github.com/squadplane/squad/plane/internal/core/feed"
 	"github.com/squadplane/squad/plane/internal/core/inbox"
 	"github.com/squadplane/squad/plane/internal/core/secret"
@@ -29,6 +30,7 @@ type FileWriter func(ctx context.Context, agent, path string, data []byte) error
 type Deps struct {
 	DB       *store.DB
 	Settings *settings.Store
+	Network  *dialer.Network
 	Secrets  *secret.Vault
 	Agents   *agent.Registry
 	Log      *conversation.Log
@@ -54,7 +56,8 @@ func OpenDeps(db *store.DB, dir string) (_ Deps, err error) {
 	}
 	d.Log, d.Feed = conversation.New(db, d.Agents), feed.New(db, d.Agents)
 	d.Desk = approval.New(db, d.Agents, d.Log, d.Feed)
-	d.Gate, d.Models = tool.NewGate(d.Settings), catalog.New(d.Settings, d.Secrets, d.Agents)
+	d.Network = dialer.New(d.Settings)
+	d.Gate, d.Models = tool.NewGate(d.Settings), catalog.New(d.Settings, d.Secrets, d.Agents, llm.NewClient(d.Network.Configured()))
 	if d.Inbox, err = inbox.Open(db, d.Agents, d.Log); err != nil {
 		return Deps{}, err
 	}

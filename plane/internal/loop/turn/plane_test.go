@@ -104,7 +104,7 @@ func (p *plane) start() {
 		cancel()
 		p.Desk.Close()
 		p.Close()
-		client.Close()
+		p.transport.CloseIdleConnections()
 		must(p.t, db.Close())
 	}
 	synctest.Wait()

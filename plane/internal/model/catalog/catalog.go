@@ -41,13 +41,15 @@ type Catalog struct {
 	cfg     *settings.Store
 	secrets *secret.Vault
 	agents  *agent.Registry
+	client  *llm.Client
 	// posting keeps an older answer from being posted over a newer one.
 	posting sync.Mutex
 }
 
 // New returns a catalog that checks the settings for models, and keeps each agent's model posted.
-func New(cfg *settings.Store, secrets *secret.Vault, agents *agent.Registry) *Catalog {
-	c := &Catalog{cfg: cfg, secrets: secrets, agents: agents}
+// It asks providers for their lists through client.
+func New(cfg *settings.Store, secrets *secret.Vault, agents *agent.Registry, client *llm.Client) *Catalog {
+	c := &Catalog{cfg: cfg, secrets: secrets, agents: agents, client: client}
 	postAll := func() { c.post(agents.Names()...) }
 	cfg.Check(check)
 	cfg.OnChange(postAll)

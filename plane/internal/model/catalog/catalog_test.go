@@ -13,6 +13,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/core/agent"
 	"github.com/squadplane/squad/plane/internal/core/command"
+	"github.com/squadplane/squad/plane/internal/core/dialer"
 	"github.com/squadplane/squad/plane/internal/core/secret"
 	"github.com/squadplane/squad/plane/internal/core/settings"
 	"github.com/squadplane/squad/plane/internal/model/llm"
@@ -46,7 +47,7 @@ func open(t *testing.T) *Catalog {
 	db := must(store.Open(dir))
 	t.Cleanup(func() { db.Close() })
 	cfg := must(settings.Open(db))
-	c := New(cfg, must(secret.Open(db, dir)), must(agent.Open(db, cfg)))
+	c := New(cfg, must(secret.Open(db, dir)), must(agent.Open(db, cfg)), llm.NewClient(dialer.New(cfg).Configured()))
 	must(c.agents.Create("scout", nil))
 	return c
 }

@@ -13,7 +13,7 @@ import (
 
 // Examine tries the default model and each agent's own, by asking each provider for its list of
 // models, which is free.
-func (c *Catalog) Examine(ctx context.Context, transport http.RoundTripper) (string, error) {
+func (c *Catalog) Examine(ctx context.Context) (string, error) {
 	s := c.cfg.Current()
 	chosen := map[string]bool{"": true}
 	for _, own := range s.GetAgents() {
@@ -29,22 +29,21 @@ func (c *Catalog) Examine(ctx context.Context, transport http.RoundTripper) (str
 			byProvider[m.Provider] = append(byProvider[m.Provider], m)
 		}
 	}
-	client := llm.NewClient(transport)
 	var found []string
 	for _, name := range sortedKeys(byProvider) {
-		said, err := c.examineProvider(ctx, client, byProvider[name])
+		said, err := c.examineProvider(ctx, byProvider[name])
 		found, failures = append(found, said), append(failures, err)
 	}
 	return strings.Join(found, "; "), errors.Join(failures...)
 }
 
-func (c *Catalog) examineProvider(ctx context.Context, client *llm.Client, models []*Model) (string, error) {
+func (c *Catalog) examineProvider(ctx context.Context, models []*Model) (string, error) {
 	first := models[0]
 	key, err := c.Key(first)
 	if err != nil {
 		return "", err
 	}
-	listed, err := client.List(ctx, first.Target.API, first.Target.BaseURL, key)
+	listed, err := c.client.List(ctx, first.Target.API, first.Target.BaseURL, key)
 	at := table("providers", first.Provider)
 	switch failed, _ := errors.AsType[*llm.Error](err); {
 	case err == nil:

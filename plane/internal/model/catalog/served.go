@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/squadplane/squad/plane/internal/base/fault"
-	"github.com/squadplane/squad/plane/internal/model/llm"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
@@ -25,9 +24,7 @@ func (c *Catalog) served(ctx context.Context, name string) ([]*squadv1.ProviderM
 	if err != nil {
 		return nil, fault.Precondition.New("%s needs a key: %w", p.name, err)
 	}
-	client := llm.NewClient(nil)
-	defer client.Close()
-	listed, err := client.List(ctx, p.api, p.baseURL, key)
+	listed, err := c.client.List(ctx, p.api, p.baseURL, key)
 	if err != nil {
 		return nil, fault.Precondition.New("%s did not list its models: %w", p.name, err)
 	}

@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/http/httptrace"
 	"strings"
@@ -45,26 +44,8 @@ type Client struct {
 	transport http.RoundTripper
 }
 
-// NewClient returns a client that sends through transport; nil gives one that honours HTTPS_PROXY.
-func NewClient(transport http.RoundTripper) *Client {
-	if transport == nil {
-		transport = &http.Transport{
-			Proxy:               http.ProxyFromEnvironment,
-			DialContext:         (&net.Dialer{Timeout: 30 * time.Second}).DialContext,
-			ForceAttemptHTTP2:   true,
-			TLSHandshakeTimeout: 15 * time.Second,
-			MaxIdleConnsPerHost: 64,
-			IdleConnTimeout:     90 * time.Second,
-			DisableCompression:  true,
-			// Without pings, a dead shared connection would swallow every retry too.
-			HTTP2: &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
-		}
-	}
-	return &Client{transport: transport}
-}
-
-// Close drops the idle connections.
-func (c *Client) Close() { (&http.Client{Transport: c.transport}).CloseIdleConnections() }
+// NewClient returns a client that sends through transport.
+func NewClient(transport http.RoundTripper) *Client { return &Client{transport: transport} }
 
 // Send makes one attempt at a reply, which it does not append. The error is an *Error, or the cause
 // of ctx if that ended.

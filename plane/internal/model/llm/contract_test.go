@@ -220,7 +220,7 @@ func TestRefusalsAreClassed(t *testing.T) {
 			s.Errorf("the key is in %q", e.Message)
 		}
 		s.server.Close()
-		s.client.Close()
+		s.conns.CloseIdleConnections()
 		if _, e := s.fails(work, llm.Transient); !e.Free {
 			s.Errorf("a request that was never sent: %+v", e)
 		}
@@ -312,8 +312,7 @@ func BenchmarkSend(b *testing.B) {
 	defer server.Close()
 	for name, size := range map[string]int{"short": 1, "600KB": 600_000} {
 		b.Run(name, func(b *testing.B) {
-			client := llm.NewClient(nil)
-			defer client.Close()
+			client := llm.NewClient(&http.Transport{})
 			thread := llm.NewThread(llm.Target{API: llm.Chat, BaseURL: server.URL}, prefix)
 			thread.Append(llm.Message{Text: strings.Repeat("a", size)})
 			for b.Loop() {

@@ -2,6 +2,7 @@ package llm_test
 
 import (
 	"errors"
+	"net/http"
 	"testing"
 
 	"github.com/squadplane/squad/plane/internal/model/llm"
@@ -12,6 +13,7 @@ import (
 type session struct {
 	*testing.T
 	server  *fakemodel.Server
+	conns   *http.Transport
 	client  *llm.Client
 	target  llm.Target
 	thread  *llm.Thread
@@ -26,8 +28,9 @@ func begin(t *testing.T, target llm.Target) *session {
 	}
 	t.Cleanup(server.Close)
 	server.RequireKey("sesame")
-	s := &session{T: t, server: server, client: llm.NewClient(nil), request: llm.Request{Key: "sesame"}}
-	t.Cleanup(s.client.Close)
+	conns := &http.Transport{}
+	s := &session{T: t, server: server, conns: conns, client: llm.NewClient(conns), request: llm.Request{Key: "sesame"}}
+	t.Cleanup(conns.CloseIdleConnections)
 	s.rebuild(target, prefix)
 	s.add(llm.Message{Text: "hi"})
 	return s

@@ -123,7 +123,7 @@ func (t *tokens) renew(l *link, a account, r *renewal) {
 		ClientID: a.ClientID, ClientSecret: a.ClientSecret, TokenURL: a.TokenURL, AuthStyle: a.AuthStyle,
 		EndpointParams: url.Values{"grant_type": {"refresh_token"}, "refresh_token": {a.Token.RefreshToken}, "resource": {a.Resource}},
 	}
-	token, err := request.Token(context.WithValue(context.Background(), oauth2.HTTPClient, l.oauthClient()))
+	token, err := request.Token(context.WithValue(context.Background(), oauth2.HTTPClient, l.oauthClient())) //nolint:forbidigo // the context has our client
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
