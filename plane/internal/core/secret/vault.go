@@ -54,7 +54,7 @@ type Vault struct {
 	stored map[string]*sealed
 }
 
-// Open loads the secrets, making the key file if there is neither a file nor a secret.
+// Open loads the secrets, making the key file if there is none.
 func Open(db *store.DB, dir string) (*Vault, error) {
 	v := &Vault{db: db, stored: map[string]*sealed{}}
 	err := db.View(func(tx *store.Tx) error {
