@@ -1,6 +1,9 @@
 package store
 
 import (
+	"fmt"
+	"os"
+	"runtime/debug"
 	"slices"
 
 	bolt "go.etcd.io/bbolt"
@@ -38,8 +41,9 @@ type write struct {
 
 // Update commits fn's changes, or none if it fails. It starts at once, sharing a commit only with
 // writers that were already waiting. fn runs again if one of those fails, so it must leave every
-// effect outside the store to OnCommit.
+// effect outside the store to OnCommit. A panic in fn, or in an OnCommit function, ends the process.
 func (db *DB) Update(fn func(*Tx) error) error {
+	defer exitOnPanic()
 	w := &write{fn: fn, wake: make(chan bool, 1)}
 	db.mu.Lock()
 	db.waiting = append(db.waiting, w)
@@ -66,6 +70,16 @@ func (db *DB) Update(fn func(*Tx) error) error {
 		done.wake <- false
 	}
 	return w.err
+}
+
+// exitOnPanic keeps a panic from reaching a caller that would recover, as net/http does. The plane
+// could not go on: the writers that share the commit would wait for ever, and memory may lag behind
+// the store. A restart loses nothing that was committed.
+func exitOnPanic() {
+	if p := recover(); p != nil {
+		fmt.Fprintf(os.Stderr, "panic while writing the store: %v\n\n%s", p, debug.Stack())
+		os.Exit(2)
+	}
 }
 
 func (db *DB) commit(batch []*write) {
