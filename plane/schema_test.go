@@ -1,64 +1,102 @@
 package plane
 
 import (
-	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
+	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
+	"google.golang.org/protobuf/proto"
+
+	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/planetest"
 )
 
-// declaration matches store.JSON[T]("name"), store.Proto[T]("name") and seen.New("name", …).
-var declaration = regexp.MustCompile(`\b(?:(JSON|Proto)\[(.+?)\]|seen\.New)\("(\w+)"`)
+// drawnBucket is a line of the drawing in store/schema.go.
+type drawnBucket struct{ owner, key, value string }
 
-// bucketReference lists the buckets that the source declares, by package.
-func bucketReference(t *testing.T) string {
-	t.Helper()
-	var packages []string
-	rows, owners := map[string][]string{}, map[string]string{}
-	root := os.DirFS(planetest.Root())
-	planetest.Must(t, fs.WalkDir(root, "plane", func(path string, _ fs.DirEntry, err error) error {
-		if err != nil || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") {
-			return err
+var (
+	ownerLine  = regexp.MustCompile(`^//\t(\w+/[\w/]+)$`)
+	bucketLine = regexp.MustCompile(`^//\t├── (\w+) +(.+?) +→ (struct \{\}|\S+)`)
+)
+
+func drawing(t *testing.T) map[string]drawnBucket {
+	source, err := os.ReadFile("internal/base/store/schema.go")
+	planetest.Must(t, err)
+	buckets, owner := map[string]drawnBucket{}, ""
+	for line := range strings.SplitSeq(string(source), "\n") {
+		if m := ownerLine.FindStringSubmatch(line); m != nil {
+			owner = m[1]
+		} else if m := bucketLine.FindStringSubmatch(line); m != nil {
+			buckets[m[1]] = drawnBucket{owner, m[2], m[3]}
 		}
-		source, err := fs.ReadFile(root, path)
-		for _, m := range declaration.FindAllStringSubmatch(string(source), -1) {
-			pkg, encoding, value, name := filepath.Dir(path), m[1], m[2], m[3]
-			if other, taken := owners[name]; taken {
-				t.Errorf("%s and %s both declare the bucket %s", other, pkg, name)
-			}
-			owners[name] = pkg
-			if rows[pkg] == nil {
-				packages = append(packages, pkg)
-			}
-			switch encoding {
-			case "":
-				name = fmt.Sprintf("`%s`, `%[1]s_order`", name)
-			case "Proto":
-				name = fmt.Sprintf("`%s` (%s)", name, value[strings.Index(value, ".")+1:])
-			default:
-				name = "`" + name + "`"
-			}
-			rows[pkg] = append(rows[pkg], name)
-		}
-		return err
-	}))
-	doc := "| Package | Buckets |\n|---|---|\n"
-	for _, pkg := range packages {
-		doc += fmt.Sprintf("| [%s](../%[1]s) | %s |\n", pkg, strings.Join(rows[pkg], ", "))
 	}
-	return doc
+	return buckets
 }
 
-func TestReferenceOfBuckets(t *testing.T) {
-	const mark = "<!-- The rest is written by `make generate`. -->\n\n"
-	path := filepath.Join(planetest.Root(), "docs", "store.md")
-	doc, err := os.ReadFile(path)
+// declares says whether a package's source declares a bucket. seen.New also declares NAME_order.
+func declares(t *testing.T, pkg, bucket string) bool {
+	files, err := filepath.Glob(filepath.Join("internal", pkg, "*.go"))
 	planetest.Must(t, err)
-	prose, _, _ := strings.Cut(string(doc), mark)
-	checkReference(t, "store.md", prose+mark+bucketReference(t))
+	return slices.ContainsFunc(files, func(file string) bool {
+		source, err := os.ReadFile(file)
+		planetest.Must(t, err)
+		return strings.Contains(string(source), `]("`+bucket+`")`) || strings.Contains(string(source), `seen.New("`+strings.TrimSuffix(bucket, "_order")+`"`)
+	})
+}
+
+func TestTheSchemaDrawsEveryBucketAsItIsDeclared(t *testing.T) {
+	drawn := drawing(t)
+	for _, table := range store.Declared() {
+		switch b, found := drawn[table.Bucket]; {
+		case !found:
+			t.Errorf("the bucket %s is not drawn in store/schema.go, or is declared twice", table.Bucket)
+		case b.value != table.Record.String():
+			t.Errorf("%s is drawn with %s, and holds %s", table.Bucket, b.value, table.Record)
+		case !declares(t, b.owner, table.Bucket):
+			t.Errorf("%s is drawn under %s, which does not declare it", table.Bucket, b.owner)
+		}
+		delete(drawn, table.Bucket)
+	}
+	for bucket := range drawn {
+		t.Errorf("%s is drawn, but no package declares it", bucket)
+	}
+}
+
+func isMessage(typ reflect.Type) bool {
+	return reflect.PointerTo(typ).Implements(reflect.TypeFor[proto.Message]())
+}
+
+// bareMessage returns a protobuf message that encoding/json would meet within typ, or nil.
+func bareMessage(typ reflect.Type, visited map[reflect.Type]bool) reflect.Type {
+	if visited[typ] || strings.HasPrefix(typ.String(), "store.Message[") {
+		return nil
+	}
+	visited[typ] = true
+	switch kind := typ.Kind(); {
+	case isMessage(typ):
+		return typ
+	case kind == reflect.Pointer || kind == reflect.Slice || kind == reflect.Array || kind == reflect.Map:
+		return bareMessage(typ.Elem(), visited)
+	case kind == reflect.Struct:
+		for field := range typ.Fields() {
+			if (field.IsExported() || field.Anonymous) && field.Tag.Get("json") != "-" {
+				if found := bareMessage(field.Type, visited); found != nil {
+					return found
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func TestNoRecordHoldsAProtobufMessageAsJSON(t *testing.T) {
+	for _, table := range store.Declared() {
+		if found := bareMessage(table.Record, map[reflect.Type]bool{}); found != nil && found != table.Record {
+			t.Errorf("a record of %s holds a %s; make the field a store.Message", table.Bucket, found)
+		}
+	}
 }

@@ -104,7 +104,7 @@ func readContents(r *reader) (*squadv1.BackupContents, error) {
 	if err := (protojson.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(listing, contents); err != nil {
 		return nil, damaged(err)
 	}
-	if contents.GetStoreFormat() > store.Format {
+	if int(contents.GetStoreFormat()) > store.Format {
 		return nil, fault.Precondition.New("this backup is from a newer squad (%.40s); run `squad update` first", contents.GetVersion())
 	}
 	return contents, nil

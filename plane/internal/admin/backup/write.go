@@ -30,7 +30,7 @@ const snapshotName = "backup.tmp"
 // write copies the store first, so that all that it names is in what is copied later.
 func (s *Service) write(ctx context.Context, out io.Writer, req *squadv1.BackupRequest, progress func(string) error) (*squadv1.BackupContents, error) {
 	contents := &squadv1.BackupContents{
-		Version: show.Version(), StoreFormat: store.Format, Volumes: !req.GetNoVolumes(), Secrets: req.GetPassphrase() != "",
+		Version: show.Version(), StoreFormat: uint32(store.Format), Volumes: !req.GetNoVolumes(), Secrets: req.GetPassphrase() != "",
 	}
 	w, err := newWriter(out, req.GetPassphrase())
 	if err != nil {

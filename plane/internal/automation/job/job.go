@@ -1,11 +1,6 @@
 // Package job is what schedules and triggers share: what a job does and on what terms, its wait
 // for the rota, and the record of its runs. A job is known by its agent and its channel, such as
 // "schedule:nightly".
-//
-// Buckets:
-//
-//	job_runs:    agent, channel, run → JobRun (the latest twenty)
-//	job_waiting: agent, channel, run → Firing (held by the rota)
 package job
 
 import (

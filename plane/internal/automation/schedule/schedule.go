@@ -1,10 +1,4 @@
 // Package schedule starts jobs at set times, and wakes agents that asked for it.
-//
-// Buckets:
-//
-//	schedules:     agent, name → Schedule
-//	schedules_due: time, agent, name → the key in schedules
-//	wakes:         agent → its one wake-up
 package schedule
 
 import (

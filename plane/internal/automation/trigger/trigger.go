@@ -1,10 +1,5 @@
 // Package trigger starts jobs for incoming items that match. A source, such as the webhooks, offers
 // each item inside the commit that takes it.
-//
-// Buckets:
-//
-//	triggers:                               agent, name → Trigger
-//	trigger_threads, trigger_threads_order: agent, name → the threads that have set it off
 package trigger
 
 import (

@@ -1,5 +1,5 @@
 // Package store owns the plane's bbolt file: its lock, its format version and its commits.
-// Each feature declares its own tables; docs/store.md lists them all.
+// Each feature declares its own tables; schema.go draws them all.
 package store
 
 import (
@@ -21,9 +21,6 @@ import (
 
 // FileName is the store's name in the state directory.
 const FileName = statedir.StoreName
-
-// Format is the version of the schema that this build reads and writes.
-const Format = 1
 
 // ErrLocked means that another process has the store open.
 var ErrLocked = errors.New("another squadd is running")
@@ -48,8 +45,8 @@ type DB struct {
 	leading bool
 }
 
-// Open takes the store in dir, making it if there is none. One that is damaged or from a newer
-// release is refused without a byte of it being written.
+// Open takes the store in dir, making it if there is none and migrating it if it is from an earlier
+// release. One that is damaged or from a newer release is refused without a byte of it being written.
 func Open(dir string) (*DB, error) {
 	path := filepath.Join(dir, FileName)
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
@@ -65,7 +62,13 @@ func Open(dir string) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &DB{bolt: b, id: id.Plane}, nil
+	db := &DB{bolt: b, id: id.Plane}
+	if id.Format < Format {
+		if err := db.migrate(*id); err != nil {
+			return nil, errors.Join(fmt.Errorf("%s could not be converted from format %d to %d, and was left as it is: %w", path, id.Format, Format, err), b.Close())
+		}
+	}
+	return db, nil
 }
 
 func open(path string, readOnly bool) (*bolt.DB, error) {
@@ -134,7 +137,7 @@ func inspect(path string) (*identity, error) {
 		if tx.Size() > info.Size() {
 			return errors.New("it is cut short")
 		}
-		if id, err = meta.Get(&Tx{bolt: tx}, identityKey); err == nil && id == nil {
+		if id, err = meta.Get(&Tx{bolt: tx}, identityKey); err == nil && (id == nil || id.Format < 1) {
 			return errors.New("it is not a squad store")
 		}
 		return err

@@ -46,15 +46,18 @@ func Proto[T any, P interface {
 	*T
 	proto.Message
 }](name string) Table[T] {
-	return Table[T]{
+	return declare(Table[T]{
 		name:   []byte(name),
 		encode: func(v *T) ([]byte, error) { return proto.Marshal(P(v)) },
 		decode: func(raw []byte, v *T) error { return proto.Unmarshal(raw, P(v)) },
-	}
+	})
 }
 
-// JSON declares a table of records that are private to one package.
-func JSON[T any](name string) Table[T] {
+// JSON declares a table of records that are private to one package. A field that holds a protobuf
+// message must be a Message.
+func JSON[T any](name string) Table[T] { return declare(jsonTable[T](name)) }
+
+func jsonTable[T any](name string) Table[T] {
 	return Table[T]{
 		name:   []byte(name),
 		encode: func(v *T) ([]byte, error) { return json.Marshal(v) },

@@ -1,11 +1,4 @@
 // Package email gives the plane one mailbox, over IMAP and SMTP, at which each agent is address+NAME.
-//
-// Buckets:
-//
-//	email:                        "state" → state
-//	email_threads:                hash of a sender and a thread → thread
-//	email_answered:               sender, and hash of a thread → how many mails were taken today
-//	email_seen, email_seen_order: "heard" or "other" → the messages that have been handled
 package email
 
 import (

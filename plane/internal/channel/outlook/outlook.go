@@ -1,10 +1,4 @@
 // Package outlook gives one agent a Microsoft account's mail and calendar, through Microsoft Graph.
-//
-// Buckets:
-//
-//	outlook:                          "login" → login
-//	outlook_watch:                    "login" → cursor, while a trigger waits for mail
-//	outlook_seen, outlook_seen_order: "login" → the mail that triggers have been offered
 package outlook
 
 import (

@@ -1,9 +1,4 @@
 // Package telegram gives each agent a bot of its own. One paired account is the operator there.
-//
-// Buckets:
-//
-//	telegram_bots: agent → bot
-//	telegram_offsets: bot's id → offset
 package telegram
 
 import (

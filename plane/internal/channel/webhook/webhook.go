@@ -1,9 +1,5 @@
 // Package webhook takes signed HTTP deliveries and hands them to agents as data. Hooks are
 // settings; nothing listens until webhooks.listen is set.
-//
-// Buckets:
-//
-//	webhook_deliveries, webhook_deliveries_order: hook → the ids of its latest deliveries
 package webhook
 
 import (

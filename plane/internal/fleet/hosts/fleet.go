@@ -1,6 +1,6 @@
 // Package hosts holds the plane's SSH connections: which agent reaches which host, one pooled
 // connection to each, and commands run over them. Hosts are settings, and trusted keys go to the
-// operator's known_hosts. Its one bucket, host_key_cards, has the keys that pending cards ask about.
+// operator's known_hosts.
 package hosts
 
 import (

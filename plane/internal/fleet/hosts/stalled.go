@@ -22,8 +22,8 @@ func ByOperator() tool.Call { return tool.Call{Agent: Operator} }
 
 // stalled is a turn that met an untrusted key.
 type stalled struct {
-	Origin       *squadv1.Origin `json:"origin"`
-	Conversation uint64          `json:"conversation"`
+	Origin       store.Message[*squadv1.Origin] `json:"origin"`
+	Conversation uint64                         `json:"conversation"`
 }
 
 // withTurn keeps each channel's latest, so that a schedule which met the key all night goes on once.
@@ -31,8 +31,8 @@ func withTurn(turns []stalled, by tool.Call) []stalled {
 	if by.Origin == nil {
 		return turns
 	}
-	turns = slices.DeleteFunc(turns, func(s stalled) bool { return s.Origin.GetChannel() == by.Origin.GetChannel() })
-	return append(turns, stalled{by.Origin, by.Conversation})
+	turns = slices.DeleteFunc(turns, func(s stalled) bool { return s.Origin.Proto.GetChannel() == by.Origin.GetChannel() })
+	return append(turns, stalled{store.Wrap(by.Origin), by.Conversation})
 }
 
 // Asked words a card that AskAboutKeys returned for by.
@@ -56,13 +56,13 @@ func (f *Fleet) carryOn(tx *store.Tx, agent string, asked *question) error {
 		addresses = append(addresses, key.Address)
 	}
 	for _, s := range asked.Turns {
-		if terms := s.Origin.GetTerms(); terms.GetFresh() {
+		if terms := s.Origin.Proto.GetTerms(); terms.GetFresh() {
 			terms.Conversation = s.Conversation
 		} else if s.Conversation != head.GetConversation() {
 			continue // the operator has moved on, and the model would not know what with
 		}
 		_, err := f.deliver(tx, turn.Event{
-			Agent: agent, Origin: s.Origin, Text: fmt.Sprintf("Card %s is approved: the SSH key of %s is now trusted.", asked.Card, strings.Join(addresses, ", ")),
+			Agent: agent, Origin: s.Origin.Proto, Text: fmt.Sprintf("Card %s is approved: the SSH key of %s is now trusted.", asked.Card, strings.Join(addresses, ", ")),
 			Remark: "The plane says this. Carry on with what that key held up, if it is still wanted, and repeat nothing that has already run.",
 		})
 		if fault.Of(err) != "" { // a full inbox, say, which is no reason to refuse the yes

@@ -1,11 +1,5 @@
 // Package runnable offers what hosts have installed with runspec: as tools, as /run, and as the
 // action of a job. It finds them, decides a call's level, runs it, and keeps the denylist.
-//
-// Buckets:
-//
-//	runnable_catalogs: host → what it was last found to have
-//	runnable_queued:   agent, channel, run → Firing (behind the job's run before)
-//	runnable_begun:    agent, channel, run → Firing (under way)
 package runnable
 
 import (

@@ -95,7 +95,7 @@ func (o *Outbox) more(key store.Key) bool {
 
 func (o *Outbox) drain(ctx context.Context, key store.Key) {
 	for ctx.Err() == nil {
-		first, err := store.Read(o.turns.DB, func(tx *store.Tx) ([]*Item, error) { return items.List(tx, store.Range{Prefix: key, Limit: 1}) })
+		first, err := store.Read(o.turns.DB, func(tx *store.Tx) ([]*record, error) { return items.List(tx, store.Range{Prefix: key, Limit: 1}) })
 		switch {
 		case err != nil:
 		case len(first) == 0:
@@ -103,7 +103,7 @@ func (o *Outbox) drain(ctx context.Context, key store.Key) {
 		case time.Until(first[0].Due) > 0:
 			backoff.Sleep(ctx, time.Until(first[0].Due))
 		default:
-			err = o.attempt(ctx, first[0])
+			err = o.attempt(ctx, first[0].item())
 		}
 		if err != nil {
 			slog.Error("the outbox could not use the store, and will try again", "error", err)

@@ -1,10 +1,6 @@
 // Package outbox carries answers, and whatever else a channel has to say, to the outside. An item
 // is queued in the commit that causes it and tried until it is sent, so it goes at least once: a
 // crash between sending it and noting that sends it again.
-//
-// Buckets:
-//
-//	outbox: agent, lane, id → Item
 package outbox
 
 import (
@@ -27,7 +23,22 @@ import (
 // maxQueued bounds one agent's items on one channel.
 const maxQueued = 1000
 
-var items = store.JSON[Item]("outbox")
+var items = store.JSON[record]("outbox")
+
+// record is an Item as it is stored.
+type record struct {
+	Item
+	To store.Message[*squadv1.Destination] `json:"to"`
+}
+
+func (item *Item) save(tx *store.Tx) error {
+	return items.Put(tx, item.key(), &record{*item, store.Wrap(item.To)})
+}
+
+func (r *record) item() *Item {
+	r.Item.To = r.To.Proto
+	return &r.Item
+}
 
 // Kind says what an item is. A channel may add kinds for its own items.
 type Kind string
@@ -47,7 +58,7 @@ type Item struct {
 	Queued time.Time `json:"queued"`
 	// Agent is empty for an item of the plane's own.
 	Agent string               `json:"agent"`
-	To    *squadv1.Destination `json:"to"`
+	To    *squadv1.Destination `json:"-"`
 	Kind  Kind                 `json:"kind"`
 	// Text is Markdown that a model may have written.
 	Text string `json:"text"`
@@ -151,7 +162,7 @@ func (o *Outbox) Put(tx *store.Tx, item Item) (err error) {
 	}
 	item.Queued = time.Now()
 	tx.OnCommit(func() { o.kick(item.laneKey()) })
-	return items.Put(tx, item.key(), &item)
+	return item.save(tx)
 }
 
 // Mention is Put for an item that can be spared: a full outbox costs it, and never the commit that
@@ -175,7 +186,7 @@ func rewrite(tx *store.Tx, item *Item) error {
 	if !queued(tx, item) {
 		return nil
 	}
-	return items.Put(tx, item.key(), item)
+	return item.save(tx)
 }
 
 func queued(tx *store.Tx, item *Item) bool {

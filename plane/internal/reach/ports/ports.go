@@ -1,7 +1,5 @@
 // Package ports keeps the list of ports that agents serve, and carries connections to them from
 // attached clients. It never listens: the clients do, on their own machines.
-//
-// Bucket served_ports: agent and port → whether the agent asked for it, as JSON.
 package ports
 
 import (

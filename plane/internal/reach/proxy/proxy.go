@@ -1,7 +1,5 @@
 // Package proxy is the HTTP proxy at the far end of each sandbox's link: its only way out. It
 // terminates TLS, so that package grant judges the real host and path.
-//
-// Bucket authority: "proxy" → the plane's CA certificate, and its key sealed by the vault.
 package proxy
 
 import (

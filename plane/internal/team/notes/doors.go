@@ -1,8 +1,4 @@
 // Package notes lets agents write to each other, through one-way doors that only the operator opens.
-//
-// Buckets:
-//
-//	team_chains: when and by whom it was begun → chain
 package notes
 
 import (

@@ -1,8 +1,5 @@
 // Package squad runs squads: an orchestrator, its workers, and one pull request a round. Instructions
-// go only from the orchestrator to a worker, and work comes back only as a reviewed commit. Buckets:
-//
-//	squads         orchestrator → its repository, round and workers
-//	squad_reports  worker → how its last turn ended, in its own words
+// go only from the orchestrator to a worker, and work comes back only as a reviewed commit.
 package squad
 
 import (

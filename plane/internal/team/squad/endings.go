@@ -40,7 +40,7 @@ func (c *Crew) tell(tx *store.Tx, s *squad, w *worker, remark, words string) err
 	if _, hushed := c.hushed.Load(w.Agent); hushed {
 		return nil
 	}
-	return c.wake(tx, s.Lead, &squadv1.Origin{Channel: newsChannel(w), Sender: w.Agent, Terms: w.Later}, remark, words)
+	return c.wake(tx, s.Lead, &squadv1.Origin{Channel: newsChannel(w), Sender: w.Agent, Terms: w.Later.Proto}, remark, words)
 }
 
 func (c *Crew) wake(tx *store.Tx, lead string, origin *squadv1.Origin, remark, words string) error {

@@ -73,7 +73,7 @@ type worker struct {
 	// Call last gave it work, and is not repeated after a restart.
 	Call string `json:"call"`
 	// Later holds for the turn in which the orchestrator hears from it.
-	Later *squadv1.Terms `json:"later,omitempty"`
+	Later store.Message[*squadv1.Terms] `json:"later,omitzero"`
 }
 
 func (w *worker) branch() string { return "squad/" + w.Name }

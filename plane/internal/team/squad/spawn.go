@@ -126,7 +126,7 @@ func (c *Crew) instruct(call tool.Call, w *worker, head, words, remark string) e
 				return err
 			}
 		}
-		w.State, w.Base, w.Call, w.Later = working, head, call.ID, c.outbox.Later(call)
+		w.State, w.Base, w.Call, w.Later = working, head, call.ID, store.Wrap(c.outbox.Later(call))
 		s.moved()
 		// Nobody else can speak to a worker that the operator took down with `squad rm`.
 		if err := cmp.Or(c.turns.Agents.Release(tx, w.Agent), c.withdraw(tx, s, w)); err != nil {

@@ -1,9 +1,5 @@
 // Package code holds the tools that run Python and SQL in a throw-away container. There is no
 // other way in which they run: where that one is closed, they are not offered.
-//
-// Buckets:
-//
-//	image_probes  hash of an image's name and packages → JSON: whether it has Python and SQLite
 package code
 
 import (

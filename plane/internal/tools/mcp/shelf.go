@@ -1,10 +1,6 @@
 // Package mcp keeps the plane's shelf of MCP servers, and gives each agent the tools of those that
 // it holds. The plane calls a remote server; a command server runs in its holder's sandbox. The
 // shelf and who holds what are settings, and a login is a secret.
-//
-// Buckets:
-//
-//	mcp_listings: agent, server → the tools that the server last listed (JSON)
 package mcp
 
 import (

@@ -1,12 +1,5 @@
 // Package memory keeps each agent's notes across conversations. A note carries the origin of the
 // turn that wrote it, which decides whether the model may take it as more than data.
-//
-// Buckets:
-//
-//	memory          agent → JSON: the last id, the counts and the pinned ids
-//	memory_notes    agent, id → Note
-//	memory_terms    agent, id → StringValue: the note's search terms
-//	memory_digests  agent, hash of a note's text → JSON: its id
 package memory
 
 import (

@@ -1,9 +1,7 @@
 // Package checkpoint keeps snapshots of each agent's workspace, out of the agent's reach, and uses
 // them to show and take back what a turn did.
 //
-// Contents are in checkpoints/AGENT.pack in the state directory, each stored once. Buckets:
-//
-//	checkpoints  agent → the snapshots to keep: around its turns, and for pulls (JSON)
+// Contents are in checkpoints/AGENT.pack in the state directory, each stored once.
 package checkpoint
 
 import (

@@ -1,7 +1,5 @@
 // Package localdir serves FolderService: it makes an agent out of a client's folder, and hands the
-// agent's changes back. Merging them is the client's job. Buckets:
-//
-//	folders  agent → where its folder came from (FolderSource)
+// agent's changes back. Merging them is the client's job.
 package localdir
 
 import (
