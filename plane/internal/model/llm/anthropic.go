@@ -4,13 +4,10 @@ import (
 	"cmp"
 	"encoding/json"
 	"net/http"
-	"strconv"
 	"strings"
 
 	"github.com/squadplane/squad/plane/internal/base/text"
 )
-
-const cacheMarker = `"cache_control":{"type":"ephemeral"}`
 
 // anthropic is the Messages API. The last message is left open, so that results and user text that
 // follow one another join it.
@@ -18,8 +15,67 @@ type anthropic struct {
 	*body
 	target  Target
 	role    string
-	options string
+	options anthropicOptions
 }
+
+type (
+	anthropicHead struct {
+		Model    string          `json:"model"`
+		Tools    []anthropicTool `json:"tools,omitempty"`
+		System   []contentPart   `json:"system,omitempty"`
+		Messages openArray       `json:"messages"`
+	}
+	anthropicOptions struct {
+		Stream     bool                `json:"stream"`
+		Cache      cacheControl        `json:"cache_control"`
+		ToolChoice anthropicToolChoice `json:"tool_choice,omitzero"`
+		MaxTokens  int64               `json:"max_tokens"`
+	}
+	anthropicToolChoice struct {
+		Type       string `json:"type"`
+		OneAtATime bool   `json:"disable_parallel_tool_use"`
+	}
+	anthropicTool struct {
+		Name        string          `json:"name"`
+		Description string          `json:"description"`
+		Schema      json.RawMessage `json:"input_schema"`
+	}
+	anthropicMessage struct {
+		Role    string    `json:"role"`
+		Content openArray `json:"content"`
+	}
+	anthropicCall struct {
+		Type  string          `json:"type"`
+		ID    string          `json:"id"`
+		Name  string          `json:"name"`
+		Input json.RawMessage `json:"input"`
+	}
+	anthropicResult struct {
+		Type    string        `json:"type"`
+		CallID  string        `json:"tool_use_id"`
+		Failed  bool          `json:"is_error,omitempty"`
+		Content []contentPart `json:"content"`
+	}
+	anthropicImage struct {
+		Type      string `json:"type"`
+		MediaType string `json:"media_type"`
+		Data      []byte `json:"data"`
+	}
+	// contentPart is text or an image, for this API or for Chat Completions.
+	contentPart struct {
+		Type     string          `json:"type"`
+		Text     string          `json:"text,omitempty"`
+		Source   *anthropicImage `json:"source,omitempty"`
+		ImageURL *chatImage      `json:"image_url,omitempty"`
+		Cache    cacheControl    `json:"cache_control,omitzero"`
+	}
+	cacheControl struct {
+		Type string `json:"type"`
+	}
+)
+
+// cacheMarker asks Claude to cache the prompt up to where it stands.
+var cacheMarker = cacheControl{Type: "ephemeral"}
 
 func (a *anthropic) path() string { return "/messages" }
 
@@ -31,66 +87,56 @@ func (a *anthropic) authorize(h http.Header, key string) {
 }
 
 func (a *anthropic) open(p Prefix) {
-	a.put(`{"model":`, a.target.ID)
-	a.putTools(p.Tools, `{`, "input_schema", `}`)
+	head := anthropicHead{Model: a.target.ID, Tools: wireTools(p.Tools, func(t Tool) anthropicTool { return anthropicTool(t) })}
 	if strings.TrimSpace(p.System) != "" {
 		// This marker lets conversations share the prefix; the one in the options follows the history.
-		a.put(`,"system":[{"type":"text","text":`, text.Valid(p.System))
-		a.WriteString(`,` + cacheMarker + `}]`)
+		head.System = []contentPart{{Type: "text", Text: text.Valid(p.System), Cache: cacheMarker}}
 	}
-	a.WriteString(`,"messages":[`)
-	a.options = `,"stream":true,` + cacheMarker
+	open(a.body, head)
+	a.options = anthropicOptions{Stream: true, Cache: cacheMarker}
 	if len(p.Tools) > 0 && !p.ParallelCalls {
-		a.options += `,"tool_choice":{"type":"auto","disable_parallel_tool_use":true}`
+		a.options.ToolChoice = anthropicToolChoice{Type: "auto", OneAtATime: true}
 	}
 }
 
-func (a *anthropic) tail(maxOutput int64) string {
-	return `]}]` + a.options + `,"max_tokens":` + strconv.FormatInt(maxOutput, 10) + `}`
+func (a *anthropic) tail(maxOutput int64) []byte {
+	a.options.MaxTokens = maxOutput
+	return append([]byte(closing), finish(a.options)...)
 }
 
-// block starts a content block in a message from role.
-func (a *anthropic) block(role string) {
-	if a.role != role {
-		if a.role != "" {
-			a.WriteString(`]},`)
-		}
-		a.WriteString(`{"role":"` + role + `","content":[`)
-		a.role = role
+// speak makes the open message one from role.
+func (a *anthropic) speak(role string) {
+	if a.role == role {
+		return
 	}
-	a.next()
+	if a.role != "" {
+		a.WriteString(closing)
+	}
+	a.role = role
+	open(a.body, anthropicMessage{Role: role})
 }
 
-func (a *anthropic) text(role, content string) {
-	a.block(role)
-	a.put(`{"type":"text","text":`, content)
-	a.WriteByte('}')
+func (a *anthropic) user(content string) {
+	a.speak("user")
+	add(a.body, contentPart{Type: "text", Text: content})
 }
-
-func (a *anthropic) user(content string) { a.text("user", content) }
 
 func (a *anthropic) assistant(content string, calls []Call, st state) {
-	a.block("assistant")
-	a.putParts(content, calls, st, func(content, _ string) { a.text("assistant", content) }, func(c Call) {
-		a.put(`{"type":"tool_use","id":`, c.ID)
-		a.put(`,"name":`, c.Name)
-		a.WriteString(`,"input":` + c.Arguments + `}`)
+	a.speak("assistant")
+	a.addParts(content, calls, st, func(content, _ string) {
+		add(a.body, contentPart{Type: "text", Text: content})
+	}, func(c Call) {
+		add(a.body, anthropicCall{Type: "tool_use", ID: c.ID, Name: c.Name, Input: json.RawMessage(c.Arguments)})
 	})
 }
 
 func (a *anthropic) result(m Message) {
-	a.block("user")
-	a.put(`{"type":"tool_result","tool_use_id":`, m.CallID)
-	if m.Failed {
-		a.WriteString(`,"is_error":true`)
-	}
-	a.put(`,"content":[{"type":"text","text":`, m.Text)
+	content := []contentPart{{Type: "text", Text: m.Text}}
 	for _, img := range m.Images {
-		a.put(`},{"type":"image","source":{"type":"base64","media_type":`, img.MediaType)
-		a.put(`,"data":`, img.base64())
-		a.WriteByte('}')
+		content = append(content, contentPart{Type: "image", Source: &anthropicImage{Type: "base64", MediaType: img.MediaType, Data: img.Data}})
 	}
-	a.WriteString(`}]}`)
+	a.speak("user")
+	add(a.body, anthropicResult{Type: "tool_result", CallID: m.CallID, Failed: m.Failed, Content: content})
 }
 
 type anthropicEvent struct {

@@ -154,7 +154,7 @@ func (t *Thread) request(ctx context.Context, r Request) (*http.Request, error) 
 	history, tail := t.body.Bytes(), t.proto.tail(cmp.Or(r.MaxOutput, defaultMaxOutput))
 	req.ContentLength = int64(len(history) + len(tail))
 	req.GetBody = func() (io.ReadCloser, error) {
-		return io.NopCloser(io.MultiReader(bytes.NewReader(history), strings.NewReader(tail))), nil
+		return io.NopCloser(io.MultiReader(bytes.NewReader(history), bytes.NewReader(tail))), nil
 	}
 	req.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"text/event-stream"}, "User-Agent": {"squad"}}
 	t.proto.authorize(req.Header, r.Key)

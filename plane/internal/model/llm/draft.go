@@ -147,11 +147,7 @@ func errTooLarge() *Error {
 }
 
 // marshal encodes values that came from JSON, and therefore always encode.
-func marshal[T any](value T) json.RawMessage {
-	b := newBody()
-	_ = b.encoder.Encode(value)
-	return []byte(text.Valid(strings.TrimSpace(b.String())))
-}
+func marshal[T any](value T) json.RawMessage { return []byte(text.Valid(text.JSON(value))) }
 
 // openAIUsage is the usage of Chat Completions and of Responses, whose counts overlap.
 type openAIUsage struct {

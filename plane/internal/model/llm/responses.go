@@ -3,8 +3,6 @@ package llm
 import (
 	"cmp"
 	"encoding/json"
-	"net/http"
-	"strconv"
 	"strings"
 
 	"github.com/squadplane/squad/plane/internal/base/text"
@@ -15,84 +13,92 @@ type responses struct {
 	*body
 	bearer
 	target  Target
-	options string
+	options responsesOptions
 }
 
-// bearer is how both of OpenAI's APIs take a key.
-type bearer struct{}
-
-func (bearer) authorize(h http.Header, key string) {
-	if key != "" {
-		h.Set("Authorization", "Bearer "+key)
+type (
+	responsesHead struct {
+		Model        string          `json:"model"`
+		Tools        []responsesTool `json:"tools,omitempty"`
+		Instructions string          `json:"instructions,omitempty"`
+		Input        openArray       `json:"input"`
 	}
-}
-
-// openAIOptions returns the fields that both of OpenAI's APIs share.
-func openAIOptions(t Target, p Prefix) string {
-	options := `,"stream":true`
-	if len(p.Tools) > 0 && !p.ParallelCalls {
-		options += `,"parallel_tool_calls":false`
+	responsesOptions struct {
+		openAIOptions
+		Store     bool     `json:"store"`
+		Include   []string `json:"include,omitempty"`
+		MaxTokens int64    `json:"max_output_tokens"`
 	}
-	if p.CacheKey != "" && t.Dialect == "openai" {
-		options += `,"prompt_cache_key":"` + fingerprint(p.CacheKey) + `"`
+	responsesTool struct {
+		Type   string `json:"type"`
+		Strict bool   `json:"strict"`
+		openAIFunction
 	}
-	return options
-}
+	responsesMessage struct {
+		Type    string `json:"type"`
+		Role    string `json:"role"`
+		Content string `json:"content"`
+		Phase   string `json:"phase,omitempty"`
+	}
+	responsesCall struct {
+		Type   string `json:"type"`
+		CallID string `json:"call_id"`
+		openAICall
+	}
+	responsesResult[O string | []responsesPart] struct {
+		Type   string `json:"type"`
+		CallID string `json:"call_id"`
+		Output O      `json:"output"`
+	}
+	responsesPart struct {
+		Type     string `json:"type"`
+		Text     string `json:"text,omitempty"`
+		Detail   string `json:"detail,omitempty"`
+		ImageURL string `json:"image_url,omitempty"`
+	}
+)
 
 func (r *responses) path() string { return "/responses" }
 
 func (r *responses) open(p Prefix) {
-	r.put(`{"model":`, r.target.ID)
-	r.putTools(p.Tools, `{"type":"function","strict":false,`, "parameters", `}`)
-	if p.System != "" {
-		r.put(`,"instructions":`, text.Valid(p.System))
-	}
-	r.WriteString(`,"input":[`)
-	r.options = openAIOptions(r.target, p) + `,"store":false`
+	open(r.body, responsesHead{Model: r.target.ID, Instructions: text.Valid(p.System), Tools: wireTools(p.Tools, func(t Tool) responsesTool {
+		return responsesTool{Type: "function", openAIFunction: openAIFunction(t)}
+	})})
+	r.options.openAIOptions = newOpenAIOptions(r.target, p)
 	// Models that do not reason refuse to be asked for their reasoning.
 	if !strings.Contains(r.target.ID, "gpt-4") && !strings.Contains(r.target.ID, "gpt-3") {
-		r.options += `,"include":["reasoning.encrypted_content"]`
+		r.options.Include = []string{"reasoning.encrypted_content"}
 	}
 }
 
-func (r *responses) tail(maxOutput int64) string {
-	return `]` + r.options + `,"max_output_tokens":` + strconv.FormatInt(max(maxOutput, MinOutput), 10) + `}`
+func (r *responses) tail(maxOutput int64) []byte {
+	r.options.MaxTokens = max(maxOutput, MinOutput)
+	return finish(r.options)
 }
 
 func (r *responses) user(content string) {
-	r.next()
-	r.put(`{"type":"message","role":"user","content":`, content)
-	r.WriteByte('}')
+	add(r.body, responsesMessage{Type: "message", Role: "user", Content: content})
 }
 
 func (r *responses) assistant(content string, calls []Call, st state) {
-	r.putParts(content, calls, st, func(content, phase string) {
-		r.put(`{"type":"message","role":"assistant","content":`, content)
-		if phase != "" {
-			r.put(`,"phase":`, phase)
-		}
-		r.WriteByte('}')
+	r.addParts(content, calls, st, func(content, phase string) {
+		add(r.body, responsesMessage{Type: "message", Role: "assistant", Content: content, Phase: phase})
 	}, func(c Call) {
-		r.put(`{"type":"function_call","call_id":`, c.ID)
-		r.put(`,"name":`, c.Name)
-		r.put(`,"arguments":`, c.Arguments)
-		r.WriteByte('}')
+		add(r.body, responsesCall{Type: "function_call", CallID: c.ID, openAICall: openAICall{c.Name, c.Arguments}})
 	})
 }
 
 func (r *responses) result(m Message) {
-	r.next()
-	r.put(`{"type":"function_call_output","call_id":`, m.CallID)
+	const kind = "function_call_output"
 	if len(m.Images) == 0 {
-		r.put(`,"output":`, m.Text)
-		r.WriteByte('}')
+		add(r.body, responsesResult[string]{Type: kind, CallID: m.CallID, Output: m.Text})
 		return
 	}
-	r.put(`,"output":[{"type":"input_text","text":`, m.Text)
+	output := []responsesPart{{Type: "input_text", Text: m.Text}}
 	for _, img := range m.Images {
-		r.put(`},{"type":"input_image","detail":"auto","image_url":`, img.dataURL())
+		output = append(output, responsesPart{Type: "input_image", Detail: "auto", ImageURL: img.dataURL()})
 	}
-	r.WriteString(`}]}`)
+	add(r.body, responsesResult[[]responsesPart]{Type: kind, CallID: m.CallID, Output: output})
 }
 
 type responsesEvent struct {

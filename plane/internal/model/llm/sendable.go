@@ -100,5 +100,6 @@ func (t Target) imageTokens() int64 {
 	return 12_000
 }
 
-func (i Image) base64() string  { return base64.StdEncoding.EncodeToString(i.Data) }
-func (i Image) dataURL() string { return "data:" + i.MediaType + ";base64," + i.base64() }
+func (i Image) dataURL() string {
+	return "data:" + i.MediaType + ";base64," + base64.StdEncoding.EncodeToString(i.Data)
+}

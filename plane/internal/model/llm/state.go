@@ -56,16 +56,15 @@ func (s state) layout(content string, calls int) []part {
 	return append(append(blocks, part{Text: len(content)}), slices.Repeat([]part{{Call: true}}, calls)...)
 }
 
-// putParts writes an assistant message as elements of the open array. Blank text and reasoning that
+// addParts writes an assistant message as elements of the open array. Blank text and reasoning that
 // nothing follows are left out, because the APIs refuse them.
-func (b *body) putParts(content string, calls []Call, st state, putText func(content, phase string), putCall func(Call)) {
+func (b *body) addParts(content string, calls []Call, st state, addText func(content, phase string), addCall func(Call)) {
 	var blocks []json.RawMessage
 	begin := func() {
 		for _, block := range blocks {
-			b.putOpaque(block)
+			b.addReasoning(block)
 		}
 		blocks = nil
-		b.next()
 	}
 	for _, p := range st.layout(content, len(calls)) {
 		switch {
@@ -73,12 +72,12 @@ func (b *body) putParts(content string, calls []Call, st state, putText func(con
 			blocks = append(blocks, p.Block)
 		case p.Call:
 			begin()
-			putCall(calls[0])
+			addCall(calls[0])
 			calls = calls[1:]
 		default:
 			if strings.TrimSpace(content[:p.Text]) != "" {
 				begin()
-				putText(content[:p.Text], p.Phase)
+				addText(content[:p.Text], p.Phase)
 			}
 			content = content[p.Text:]
 		}

@@ -1,7 +1,6 @@
 package llm
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -24,7 +23,7 @@ type protocol interface {
 	assistant(content string, calls []Call, st state)
 	result(m Message)
 	// tail is what completes the request.
-	tail(maxOutput int64) string
+	tail(maxOutput int64) []byte
 
 	path() string
 	authorize(h http.Header, key string)
@@ -180,7 +179,7 @@ func (t *Thread) binding() string {
 
 // forgetReasoning takes the reasoning blocks out, and reports whether there were any.
 func (t *Thread) forgetReasoning() bool {
-	if !t.body.dropOpaque() {
+	if !t.body.dropReasoning() {
 		return false
 	}
 	if t.digest != nil {
@@ -193,77 +192,4 @@ func (t *Thread) forgetReasoning() bool {
 func fingerprint(parts ...string) string {
 	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
 	return hex.EncodeToString(sum[:12])
-}
-
-// body is the unfinished JSON of a request. Written bytes never change, so the transport may still
-// be reading one request while the next grows.
-type body struct {
-	bytes.Buffer
-	encoder *json.Encoder
-	// opaque holds the start and end of each reasoning block.
-	opaque [][2]int
-}
-
-func newBody() *body {
-	b := &body{}
-	b.encoder = json.NewEncoder(&b.Buffer)
-	b.encoder.SetEscapeHTML(false)
-	return b
-}
-
-// put writes JSON syntax as it is, then value as a JSON string.
-func (b *body) put(syntax, value string) {
-	b.WriteString(syntax)
-	_ = b.encoder.Encode(value) // A string always encodes.
-	b.Truncate(b.Len() - 1)
-}
-
-// next starts an element of the open array.
-func (b *body) next() {
-	if last := b.Bytes()[b.Len()-1]; last != '[' && last != ',' {
-		b.WriteByte(',')
-	}
-}
-
-// putOpaque writes a reasoning block as an element, which another must follow.
-func (b *body) putOpaque(block []byte) {
-	b.next()
-	start := b.Len()
-	b.Write(block)
-	b.WriteByte(',')
-	b.opaque = append(b.opaque, [2]int{start, b.Len()})
-}
-
-func (b *body) dropOpaque() bool {
-	if len(b.opaque) == 0 {
-		return false
-	}
-	old, from := b.Bytes(), 0
-	b.Buffer = bytes.Buffer{}
-	for _, span := range b.opaque {
-		b.Write(old[from:span[0]])
-		from = span[1]
-	}
-	b.Write(old[from:])
-	b.opaque = nil
-	return true
-}
-
-// putTools writes the tools, each as before, its name and description, its schema, and after.
-func (b *body) putTools(tools []Tool, before, schemaKey, after string) {
-	if len(tools) == 0 {
-		return
-	}
-	b.WriteString(`,"tools":[`)
-	for _, tool := range tools {
-		b.next()
-		b.put(before+`"name":`, tool.Name)
-		b.put(`,"description":`, text.Valid(tool.Description))
-		b.WriteString(`,"` + schemaKey + `":`)
-		if json.Compact(&b.Buffer, tool.Schema) != nil {
-			b.WriteString(`{"type":"object","properties":{}}`)
-		}
-		b.WriteString(after)
-	}
-	b.WriteByte(']')
 }
