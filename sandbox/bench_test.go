@@ -47,6 +47,15 @@ func BenchmarkBox(b *testing.B) {
 		must(b, err)
 		b.ReportMetric(float64(kB)/1024, "guest-MB")
 	})
+	b.Run("true in a turn", func(b *testing.B) {
+		defer box.Hold()() // so shells are started ahead
+		var ours, host samples
+		for b.Loop() {
+			host.time(bare)
+			ours.time(func() { sh(b, box, "true") })
+		}
+		compare(b, ours, host)
+	})
 	b.Run("kill", func(b *testing.B) {
 		var ours, host samples
 		for b.Loop() {

@@ -37,13 +37,15 @@ func sessionLine(t *testing.T, b *sandbox.Box) {
 		{"cd /tmp; echo hi; false # comment", "/tmp", "hi\n", 1},
 		{"cd /etc && exit 7", "/etc", "", 7},
 		{"trap 'echo bye' EXIT; cd /usr", "/usr", "bye\n", 0},
+		{"ls /proc/self/fd | sort -n | xargs; echo $0 $#", sandbox.Workspace, "0 1 2 3 97\nbash 0\n", 0},
+		{"cd /; wc -c <<<" + strings.Repeat("x", 1<<20), "/", "1048577\n", 0},
 		{"exec true", sandbox.Workspace, "", 0},
 	} {
 		var out bytes.Buffer
 		s, err := b.Start(t.Context(), sandbox.Process{Line: c.line, Stdout: &out, Stderr: &out})
 		must(t, err)
 		if status, dir, err := s.Wait(); err != nil || status != c.status || dir != c.dir || out.String() != c.output {
-			t.Errorf("%s: status %d in %s, %v, output %q", c.line, status, dir, err, &out)
+			t.Errorf("%.80s: status %d in %s, %v, output %q", c.line, status, dir, err, &out)
 		}
 	}
 }

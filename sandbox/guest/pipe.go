@@ -132,15 +132,11 @@ func release(f *os.File, held bool) {
 	}()
 }
 
-// memoryFile returns a descriptor for an unnamed file, positioned at the start of content.
-func memoryFile(content string) (int, error) {
+// memoryFile returns an empty file that has no name.
+func memoryFile() (*os.File, error) {
 	fd, err := unix.MemfdCreate("squad", unix.MFD_CLOEXEC)
 	if err != nil {
-		return -1, err
+		return nil, err
 	}
-	if _, err := unix.Pwrite(fd, []byte(content), 0); err != nil {
-		_ = unix.Close(fd)
-		return -1, err
-	}
-	return fd, nil
+	return os.NewFile(uintptr(fd), ""), nil
 }

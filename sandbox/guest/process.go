@@ -73,32 +73,16 @@ func (p *processes) reap() {
 	}
 }
 
-// launch describes a child: argv, or if that is empty a bash script.
+// launch describes a child.
 type launch struct {
 	argv     []string
-	script   string
 	dir      string
 	env      []string // overrides
 	stdio    [3]int
 	more     []int // descriptors 3 and up
 	terminal bool
-	dirFile  int              // if not 0, receives the script's last directory, ended by NUL
 	onExit   func(status int) // must not block
 }
-
-const (
-	// Descriptors that a script is unlikely to use itself.
-	scriptFD = 96
-	dirFD    = 97
-	// maxArgument stays under the kernel's limit for one argument.
-	maxArgument = 100 << 10
-
-	evalScript = `IFS= read -r -d '' -u 96 __squad_script; exec 96<&-; eval "$__squad_script"`
-	// The trap covers a script that exits; the last line, one that sets a trap of its own.
-	reportDir  = `builtin printf "%s\0" "$PWD" >&97`
-	evalAndDir = `trap '{ ` + reportDir + ` || :; } 2>/dev/null' EXIT; ` + evalScript +
-		`; { __squad_status=$?; set +x; ` + reportDir + `; } 2>/dev/null; exit $__squad_status`
-)
 
 func workDir(dir string) string {
 	if path.IsAbs(dir) {
@@ -109,31 +93,15 @@ func workDir(dir string) string {
 
 // start runs a child in a session of its own.
 func (p *processes) start(l launch) (tree, error) {
-	fds := []uintptr{uintptr(l.stdio[0]), uintptr(l.stdio[1]), uintptr(l.stdio[2])}
-	for _, fd := range l.more {
+	var fds []uintptr
+	for _, fd := range append(l.stdio[:], l.more...) {
 		fds = append(fds, uintptr(fd))
 	}
-	// Given only its name, bash would search the PATH for itself. The last word is its name in errors.
-	program, argv := p.bash, []string{p.bash, "-c", l.script, "bash"}
-	switch {
-	case len(l.argv) > 0:
-		program, argv = l.argv[0], l.argv
-		if !strings.Contains(program, "/") {
-			var err error
-			if program, err = exec.LookPath(program); err != nil {
-				return tree{}, fmt.Errorf("%s: %w", argv[0], errNoProgram)
-			}
-		}
-	case l.dirFile != 0 || len(l.script) > maxArgument:
-		script, err := memoryFile(l.script)
-		if err != nil {
-			return tree{}, err
-		}
-		defer unix.Close(script)
-		fds = append(fds, slices.Repeat([]uintptr{^uintptr(0)}, dirFD+1-len(fds))...)
-		fds[scriptFD], argv[2] = uintptr(script), evalScript
-		if l.dirFile != 0 {
-			fds[dirFD], argv[2] = uintptr(l.dirFile), evalAndDir
+	program, argv := l.argv[0], l.argv
+	if !strings.Contains(program, "/") {
+		var err error
+		if program, err = exec.LookPath(program); err != nil {
+			return tree{}, fmt.Errorf("%s: %w", argv[0], errNoProgram)
 		}
 	}
 	dir := workDir(l.dir)

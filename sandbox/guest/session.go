@@ -98,25 +98,18 @@ func (ss *sessions) serve(ctx context.Context, conn *link.Conn, req link.Request
 }
 
 func (s *session) start(procs *processes, req link.Request) error {
-	l := launch{argv: req.Argv, script: req.Script, dir: req.Dir, terminal: s.terminal}
+	l := launch{argv: req.Argv, dir: req.Dir, terminal: s.terminal}
 	l.onExit = func(status int) {
 		for _, f := range s.outputs {
 			linger(f)
 		}
 		s.exited <- status
 	}
-	if len(l.argv) == 0 && l.script == "" {
+	if len(l.argv) == 0 && req.Script == "" {
 		l.argv = []string{"bash"}
 	}
 	if req.Term != "" {
 		l.env = []string{"TERM=" + req.Term}
-	}
-	if len(l.argv) == 0 {
-		fd, err := memoryFile("")
-		if err != nil {
-			return err
-		}
-		l.dirFile, s.dirFile = fd, os.NewFile(uintptr(fd), "")
 	}
 	var errs [3]error
 	if s.terminal {
@@ -133,10 +126,26 @@ func (s *session) start(procs *processes, req link.Request) error {
 		}
 	}
 	err := errors.Join(errs[:]...)
-	if err == nil {
+	switch {
+	case err != nil:
+	case len(l.argv) > 0:
 		s.tree, err = procs.start(l)
+	default:
+		err = s.startScript(procs, l, req.Script)
 	}
 	return err
+}
+
+func (s *session) startScript(procs *processes, l launch, script string) (err error) {
+	if s.dirFile, err = memoryFile(); err != nil {
+		return err
+	}
+	bash, err := procs.startShell(l, s.dirFile)
+	if err != nil {
+		return err
+	}
+	s.tree = bash.tree
+	return bash.run(script)
 }
 
 func (s *session) feed(conn io.Reader) {

@@ -5,48 +5,52 @@ package guest
 import (
 	"errors"
 	"os"
-	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-// awaitScript answers each line on descriptor 3 until an empty one, and then runs the file at 4.
-const awaitScript = `while read -r -u 3 __squad_script || exit; [[ $__squad_script ]]; do echo >&3; done; ` +
-	`IFS= read -r -d '' -u 4 __squad_script; exec 3<&- 4<&-; SECONDS=0; eval "$__squad_script"`
+// What bash is started with. It echoes each line on descriptor 3 until an empty one, and then runs
+// the file at descriptor 4. A script therefore has no limit on its size, and can come later.
+const (
+	awaitScript = `while read -r -u 3 __squad_script || exit; [[ $__squad_script ]]; do echo >&3; done; ` +
+		`IFS= read -r -d '' -u 4 __squad_script; exec 3<&- 4<&-; SECONDS=0; eval "$__squad_script"`
+	// Descriptor 5 is moved to one that a script is unlikely to use. The trap covers a script that
+	// exits, and the last line one that sets a trap of its own.
+	awaitScriptAndReportDir = `exec 97>&5 5>&-; trap '{ ` + reportDir + ` || :; } 2>/dev/null' EXIT; ` + awaitScript +
+		`; { __squad_status=$?; set +x; ` + reportDir + `; } 2>/dev/null; exit $__squad_status`
+	reportDir = `builtin printf "%s\0" "$PWD" >&97`
+)
 
 // shell is a bash that has started, and waits for its script.
 type shell struct {
-	tree              tree
-	out, gate, script *os.File
-	exited            chan int
+	tree         tree
+	gate, script *os.File
 }
 
-func startShell(procs *processes, dir string) (_ *shell, err error) {
-	s, child := &shell{exited: make(chan int, 1)}, -1
-	defer func() {
-		if _ = unix.Close(child); err != nil {
-			s.discard()
-		}
-	}()
-	if s.out, child, err = pipe(readEnd); err != nil {
-		return nil, err
+// startShell starts bash as l describes. If dirFile is not nil, bash writes to it the folder in
+// which the script ended, followed by a NUL.
+func (p *processes) startShell(l launch, dirFile *os.File) (s shell, err error) {
+	if s.script, err = memoryFile(); err != nil {
+		return s, err
 	}
-	script, err := memoryFile("")
-	if err != nil {
-		return nil, err
-	}
-	s.script = os.NewFile(uintptr(script), "")
 	gate, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
-		return nil, err
+		s.discard()
+		return s, err
 	}
 	defer unix.Close(gate[1])
 	s.gate = pollable(gate[0])
-	s.tree, err = procs.start(launch{
-		script: awaitScript, dir: dir, stdio: [3]int{procs.null, child, child}, more: []int{gate[1], script},
-		onExit: func(status int) { linger(s.out); s.exited <- status },
-	})
+	program := awaitScript
+	l.more = []int{gate[1], int(s.script.Fd())}
+	if dirFile != nil {
+		program, l.more = awaitScriptAndReportDir, append(l.more, int(dirFile.Fd()))
+	}
+	// Given only its name, bash would search the PATH for itself. The last word is its name in errors.
+	l.argv = []string{p.bash, "-c", program, "bash"}
+	if s.tree, err = p.start(l); err != nil {
+		s.discard()
+	}
 	return s, err
 }
 
@@ -77,58 +81,5 @@ func (s *shell) run(script string) error {
 // discard ends a shell that has no script, and returns once it is gone.
 func (s *shell) discard() {
 	s.tree.kill()
-	_, _, _ = s.out.Close(), s.gate.Close(), s.script.Close()
-}
-
-// shellsAhead is two, since a shell can take longer to start than a quick step takes.
-const shellsAhead = 2
-
-// shells starts shells in the workspace ahead of their commands, since starting one is most of
-// what a short command costs.
-type shells struct {
-	procs *processes
-
-	mu    sync.Mutex
-	ready []*shell
-}
-
-// run runs a script in a shell of its own.
-func (ss *shells) run(script, dir string) (*shell, error) {
-	ss.mu.Lock()
-	defer ss.mu.Unlock()
-	for dir == "" && len(ss.ready) > 0 {
-		s := ss.ready[0]
-		if ss.ready = ss.ready[1:]; s.answers() {
-			return s, s.run(script)
-		}
-		s.discard()
-	}
-	s, err := startShell(ss.procs, dir)
-	if err != nil {
-		return nil, err
-	}
-	return s, s.run(script)
-}
-
-// prepare starts those that are missing, unless bash would read a start-up file that the agent may yet change.
-func (ss *shells) prepare() {
-	ss.mu.Lock()
-	defer ss.mu.Unlock()
-	for len(ss.ready) < shellsAhead && os.Getenv("BASH_ENV") == "" {
-		s, err := startShell(ss.procs, "")
-		if err != nil {
-			return // the next command tries again, and says why
-		}
-		ss.ready = append(ss.ready, s)
-	}
-}
-
-// dismiss returns once the shells that wait are gone.
-func (ss *shells) dismiss() {
-	ss.mu.Lock()
-	defer ss.mu.Unlock()
-	for _, s := range ss.ready {
-		s.discard()
-	}
-	ss.ready = nil
+	_, _ = s.gate.Close(), s.script.Close()
 }
