@@ -1,8 +1,9 @@
 package plane
 
 import (
+	"bytes"
+	"encoding/json"
 	"os/exec"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,37 +14,138 @@ import (
 
 const module = "github.com/squadplane/squad/"
 
-// core is all of the plane that the loop may stand on.
-var core = strings.Fields("agent approval catalog command convo fault feed inbox model page secret settings spend store text tool tool/spill watch window")
+// layers says which of our packages each package may import directly. Patterns match whole paths,
+// with plane/internal/ left off, and a package falls under the first row that it matches.
+var layers = []struct{ packages, mayImport string }{
+	{`.*test(/.*)?|plane/e2e`, `.*`},
 
-func TestImportsRunOneWay(t *testing.T) {
-	list := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Deps " "}}`, "./...")
+	{`proto/.*`, `proto/.*`},
+	{`sandbox(/.*)?`, `sandbox(/.*)?|proto/backoff`},
+	{`console(/.*)?`, `console/.*|proto/.*|sandbox/archive|sandbox/files/safefile`},
+	{`cmd/squad`, `console`},
+	{`cmd/squadd`, `plane|proto/.*|sandbox/guest|sandbox/link`},
+
+	{`base/.*`, `base/.*|proto/.*`},
+	{`core/sandboxes`, `(base|core|proto)/.*|sandbox|sandbox/files`},
+	{`core/.*`, `(base|core|proto)/.*`},
+	{`model/.*`, `(base|core|model|proto)/.*`},
+	{`loop/.*`, `(base|core|model|proto)/.*`},
+
+	{`reach/.*`, belowFeatures + `|reach/.*`},
+	{`automation/.*`, belowFeatures + `|automation/.*`},
+	{`workspace/.*`, belowFeatures + `|workspace/.*`},
+	{`admin/.*`, belowFeatures + `|admin/.*`},
+	{`tools/.*`, belowFeatures + `|(tools|reach)/.*`},
+	{`channel/.*`, belowFeatures + `|(channel|automation)/.*`},
+	{`fleet/.*`, belowFeatures + `|(fleet|automation)/.*`},
+	{`team/.*`, belowFeatures + `|(team|reach|workspace)/.*`},
+
+	{`plane`, `(base|core|model|loop|reach|automation|workspace|admin|tools|channel|fleet|team|proto)/.*|sandbox|sandbox/docker`},
+}
+
+// belowFeatures leaves out loop/turn, which a feature reaches through an interface of its own, and
+// the runtimes, which only package plane chooses.
+const belowFeatures = `(base|core|model|proto)/.*|loop/outbox|sandbox|sandbox/(archive|files|files/tree|link)`
+
+// bans are dependencies that a package may not have, even through others.
+var bans = []struct{ packages, dependency, why string }{
+	{`console(/.*)?|cmd/squad`, `github.com/docker/docker/.*|go.etcd.io/bbolt`, "clients know the plane only through the proto"},
+	{`loop/.*`, `core/sandboxes|sandbox(/.*)?`, "the loop knows no sandbox"},
+	{`sandbox/guest(/.*)?`, `github.com/docker/.*|google.golang.org/grpc`, "the guest stays small"},
+	{`cmd/squadd`, `github.com/(rivo/tview|gdamore/tcell/v2)`, "the plane draws nothing"},
+	{`cmd/.*`, `plane/planetest(/.*)?|.*/(box|console|sandbox)test|testing`, "test code never ships"},
+}
+
+// soleImporters names the one package that may import a library directly.
+var soleImporters = map[string]string{"go.etcd.io/bbolt": "base/store"}
+
+type listed struct {
+	ImportPath    string
+	Imports, Deps []string
+	// ours holds the imports that are packages of this module.
+	ours []string
+}
+
+func matches(pattern, path string) bool {
+	return regexp.MustCompile(`^(` + pattern + `)$`).MatchString(path)
+}
+
+func listPackages(t *testing.T) (all []listed) {
+	t.Helper()
+	list := exec.Command("go", "list", "-json=ImportPath,Imports,Deps", "./...")
 	list.Dir = planetest.Root()
 	out, err := list.Output()
 	planetest.Must(t, err)
-	rules := []struct{ from, to, why string }{
-		{`^(console|cmd/squad$)`, `^plane|docker|bbolt`, "clients know the plane only through the proto"},
-		{`^sandbox`, `^(plane|console|proto)`, "the sandbox knows nothing of the plane"},
-		{`^sandbox/guest`, `docker|grpc`, "the guest stays small"},
-		{`^proto`, `^(plane|console|sandbox)`, "third parties import the proto alone"},
-		{`^(plane|cmd/squadd)`, `^console|tview|tcell`, "the plane draws nothing"},
-		{`^cmd`, `planetest|sandboxtest|^testing$`, "stand-ins never ship"},
+	short := func(path string) string {
+		return strings.TrimPrefix(strings.TrimPrefix(path, module), "plane/internal/")
 	}
-	for line := range strings.Lines(strings.ReplaceAll(string(out), module, "")) {
-		names := strings.Fields(line)
-		from, deps := names[0], names[1:]
-		for _, rule := range rules {
-			if !regexp.MustCompile(rule.from).MatchString(from) || strings.HasPrefix(from, "plane/planetest") || strings.HasSuffix(path.Base(from), "test") {
-				continue
-			}
-			if i := slices.IndexFunc(deps, regexp.MustCompile(rule.to).MatchString); i >= 0 {
-				t.Errorf("%s imports %s, but %s", from, deps[i], rule.why)
+	for packages := json.NewDecoder(bytes.NewReader(out)); packages.More(); {
+		var p listed
+		planetest.Must(t, packages.Decode(&p))
+		p.ImportPath = short(p.ImportPath)
+		for _, path := range p.Imports {
+			if strings.HasPrefix(path, module) {
+				p.ours = append(p.ours, short(path))
 			}
 		}
-		for _, dep := range deps {
-			if part, ours := strings.CutPrefix(dep, "plane/"); from == "plane/turn" && ours && !slices.Contains(core, part) {
-				t.Errorf("the loop imports the feature %s", dep)
+		for i, path := range p.Deps {
+			p.Deps[i] = short(path)
+		}
+		all = append(all, p)
+	}
+	return all
+}
+
+func TestImportsRunDownward(t *testing.T) {
+	used := make([]bool, len(layers))
+	for _, p := range listPackages(t) {
+		row := slices.IndexFunc(layers, func(l struct{ packages, mayImport string }) bool { return matches(l.packages, p.ImportPath) })
+		if row < 0 {
+			t.Errorf("no layer covers %s", p.ImportPath)
+			continue
+		}
+		used[row] = true
+		for _, path := range p.ours {
+			if !matches(layers[row].mayImport, path) {
+				t.Errorf("%s may not import %s", p.ImportPath, path)
 			}
+		}
+	}
+	for row, l := range layers {
+		if !used[row] {
+			t.Errorf("the layer %s has no package", l.packages)
+		}
+	}
+}
+
+func TestBannedDependencies(t *testing.T) {
+	all := listPackages(t)
+	for _, ban := range bans {
+		banned := regexp.MustCompile(`^(` + ban.dependency + `)$`).MatchString
+		applies, exists := false, false
+		for _, p := range all {
+			i := slices.IndexFunc(p.Deps, banned)
+			exists = exists || i >= 0
+			if !matches(ban.packages, p.ImportPath) || matches(layers[0].packages, p.ImportPath) {
+				continue
+			}
+			if applies = true; i >= 0 {
+				t.Errorf("%s depends on %s, but %s", p.ImportPath, p.Deps[i], ban.why)
+			}
+		}
+		if !applies || !exists {
+			t.Errorf("the rule that %s matches nothing", ban.why)
+		}
+	}
+	for library, owner := range soleImporters {
+		var importers []string
+		for _, p := range all {
+			if slices.Contains(p.Imports, library) && !matches(layers[0].packages, p.ImportPath) {
+				importers = append(importers, p.ImportPath)
+			}
+		}
+		if !slices.Equal(importers, []string{owner}) {
+			t.Errorf("%s is imported by %q, want only %s", library, importers, owner)
 		}
 	}
 }

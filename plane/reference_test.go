@@ -29,26 +29,27 @@ const (
 )
 
 // wired returns a whole plane that is not started, with one agent.
-func wired(t *testing.T) *wiring {
+func wired(t *testing.T) *Plane {
 	t.Helper()
 	dir := t.TempDir()
 	db, err := store.Open(dir)
 	planetest.Must(t, err)
-	w, err := wire(db, dir, docker.New(db.PlaneID(), dir))
+	p, err := Open(db, dir, nil)
 	planetest.Must(t, err)
 	t.Cleanup(func() {
-		w.close()
+		p.Close()
 		planetest.Must(t, db.Close())
 	})
-	_, err = w.turns.Agents.Create(scout, nil)
+	planetest.Must(t, p.InstallAll(docker.New(db.PlaneID(), dir), func() {}))
+	_, err = p.Agents.Create(scout, nil)
 	planetest.Must(t, err)
-	return w
+	return p
 }
 
 func TestReference(t *testing.T) {
 	w := wired(t)
-	checkReference(t, "commands.md", commandReference(w.commands.Rows()))
-	checkReference(t, "tools.md", toolReference(w.turns.Gate.Known()))
+	checkReference(t, "commands.md", commandReference(w.Commands.Rows()))
+	checkReference(t, "tools.md", toolReference(w.Gate.Known()))
 }
 
 func checkReference(t *testing.T, name, want string) {
@@ -125,14 +126,14 @@ var askable = []string{"limit", "model", "install", "serve", "reach", "mcp", "sc
 func TestEveryCommandDeclaresWhatAnAgentMayAsk(t *testing.T) {
 	w := wired(t)
 	origin := &squadv1.Origin{Channel: squadv1.SocketChannel, Trust: squadv1.Trust_TRUST_OPERATOR}
-	for _, c := range w.commands.Rows() {
+	for _, c := range w.Commands.Rows() {
 		if open := slices.Contains(askable, c.Name); open != (c.Ask.Judge != nil) || open != (c.Ask.May != "") {
 			t.Errorf("/%s: what an agent may ask is not declared both there and here", c.Name)
 		}
 		if c.Ask.Judge != nil {
 			continue
 		}
-		pass, err := w.turns.Gate.Judge(scout, origin, "console_command", fmt.Sprintf(`{"command":"/%s hunter2"}`, c.Name))
+		pass, err := w.Gate.Judge(scout, origin, "console_command", fmt.Sprintf(`{"command":"/%s hunter2"}`, c.Name))
 		planetest.Must(t, err)
 		result, err := pass.Run(t.Context(), tool.Call{Agent: scout, Origin: origin, Approved: true})
 		if err != nil || !strings.HasPrefix(result.Text, "Refused") || c.Secret && strings.Contains(pass.Summary, "hunter2") {

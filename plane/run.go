@@ -1,4 +1,3 @@
-// Package plane is the daemon: it opens the store, installs the features and serves the API.
 package plane
 
 import (
@@ -7,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"sync"
 
 	"github.com/squadplane/squad/plane/internal/admin/backup"
 	"github.com/squadplane/squad/plane/internal/admin/server"
@@ -54,8 +52,14 @@ func runPlane(ctx context.Context, dir, guestDir string, held bool) (err error) 
 			return err
 		}
 	}
-	w, err := wire(db, dir, docker.New(db.PlaneID(), guestDir))
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	p, err := Open(db, dir, nil)
 	if err != nil {
+		return err
+	}
+	defer p.Close()
+	if err := p.InstallAll(docker.New(db.PlaneID(), guestDir), cancel); err != nil {
 		return err
 	}
 	if statedir.OnTrial(dir) {
@@ -66,32 +70,18 @@ func runPlane(ctx context.Context, dir, guestDir string, held bool) (err error) 
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	w.restart = cancel
-	var background sync.WaitGroup
-	defer func() {
-		cancel()
-		w.close()
-		background.Wait()
-		slog.Info("stopped; turns in progress go on at the next start")
-	}()
-	if err := errors.Join(w.turns.Desk.Start(), w.turns.Start()); err != nil {
+	if err := p.Start(ctx); err != nil {
 		return errors.Join(err, listener.Close())
 	}
-	for _, loop := range w.loops {
-		background.Go(func() {
-			if w.hold.Wait(ctx) {
-				loop(ctx)
-			}
-		})
-	}
 	slog.Info("listening", "socket", socket, "version", show.Version())
-	background.Go(func() {
-		for _, problem := range w.status.Problems(ctx) {
+	defer slog.Info("stopping; turns in progress go on at the next start")
+	p.running.Go(func() {
+		for _, problem := range p.status.Problems(ctx) {
 			slog.Warn(problem)
 		}
 	})
-	return server.Serve(ctx, listener, w.services...)
+	defer cancel() // before Close, which waits for that check
+	return server.Serve(ctx, listener, p.services)
 }
 
 // closeToOthers makes the state directory 0700, unless it is plainly everybody's, like /tmp.

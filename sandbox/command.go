@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/squadplane/squad/sandbox/backoff"
+	"github.com/squadplane/squad/proto/backoff"
 	"github.com/squadplane/squad/sandbox/link"
 )
 

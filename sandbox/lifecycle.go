@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/squadplane/squad/sandbox/backoff"
+	"github.com/squadplane/squad/proto/backoff"
 	"github.com/squadplane/squad/sandbox/link"
 )
 

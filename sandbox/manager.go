@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/squadplane/squad/sandbox/backoff"
+	"github.com/squadplane/squad/proto/backoff"
 )
 
 // Manager holds the boxes of one plane.

@@ -18,8 +18,8 @@ import (
 	"github.com/docker/docker/api/types/versions"
 	"github.com/docker/docker/client"
 
+	"github.com/squadplane/squad/proto/backoff"
 	"github.com/squadplane/squad/sandbox"
-	"github.com/squadplane/squad/sandbox/backoff"
 	"github.com/squadplane/squad/sandbox/image"
 )
 

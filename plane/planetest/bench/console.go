@@ -14,8 +14,8 @@ import (
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
 
+	"github.com/squadplane/squad/plane"
 	"github.com/squadplane/squad/plane/internal/base/store"
-	"github.com/squadplane/squad/plane/internal/loop/turn"
 	"github.com/squadplane/squad/plane/planetest/fakemodel"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
@@ -75,7 +75,7 @@ func (c *console) close() { _, _, _ = c.cmd.Process.Kill(), c.pty.Close(), c.cmd
 func (b *bench) fillLog(name string, entries int) {
 	check(b.Stop(syscall.SIGTERM))
 	db := must(store.Open(b.State))
-	deps := must(turn.OpenDeps(db, b.State))
+	p := must(plane.Open(db, b.State, nil))
 	const answer = "The **queue** is drained, and `retry.go` now backs off:\n\n```go\nfunc wait(n int) time.Duration { return base << n }\n```\n\n| job | state |\n|---|---|\n| build | green |\n\n"
 	origin := &squadv1.Origin{Channel: squadv1.SocketChannel, Trust: squadv1.Trust_TRUST_OPERATOR}
 	var batch []*squadv1.Entry
@@ -87,7 +87,7 @@ func (b *bench) fillLog(name string, entries int) {
 			&squadv1.Entry{Body: &squadv1.Entry_Reply{Reply: &squadv1.Reply{Text: fmt.Sprint(answer, "That was number", i+1)}}})
 	}
 	for part := range slices.Chunk(batch, 5000) {
-		check(db.Update(func(tx *store.Tx) error { return deps.Log.Append(tx, name, part...) }))
+		check(db.Update(func(tx *store.Tx) error { return p.Log.Append(tx, name, part...) }))
 	}
 	check(db.Close())
 	check(b.Start())

@@ -17,10 +17,10 @@ import (
 
 	"github.com/squadplane/squad/console/internal/client"
 	"github.com/squadplane/squad/console/internal/install/release"
+	"github.com/squadplane/squad/proto/backoff"
 	"github.com/squadplane/squad/proto/dial"
 	pb "github.com/squadplane/squad/proto/squad/v1"
 	"github.com/squadplane/squad/proto/statedir"
-	"github.com/squadplane/squad/sandbox/backoff"
 )
 
 // Kind is what runs the plane.

@@ -15,9 +15,11 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/core/agent"
+	"github.com/squadplane/squad/plane/internal/core/feature"
 	"github.com/squadplane/squad/plane/internal/core/feed"
 	"github.com/squadplane/squad/plane/internal/core/sandboxes"
-	"github.com/squadplane/squad/plane/internal/loop/turn"
+	"github.com/squadplane/squad/plane/internal/core/secret"
+	"github.com/squadplane/squad/plane/internal/core/settings"
 	"github.com/squadplane/squad/proto/chunk"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
@@ -30,24 +32,34 @@ var (
 	errRestoring = fault.Precondition.New("a backup is being restored into this plane; wait for it to end")
 )
 
+// Deps are the parts of the plane that backups use.
+type Deps struct {
+	DB       *store.DB
+	Settings *settings.Store
+	Secrets  *secret.Vault
+	Agents   *agent.Registry
+	Feed     *feed.Feed
+	Boxes    *sandboxes.Boxes
+	// Dir is the state directory, and Folders those in it that go with the agents' volumes. They
+	// are flat, and their files only grow or are replaced whole.
+	Dir     string
+	Folders []string
+	// Restart stops the plane and starts it again, which calls Finish.
+	Restart func()
+}
+
 // Service is BackupService.
 type Service struct {
 	squadv1.UnimplementedBackupServiceServer
-	plane   turn.Deps
-	boxes   *sandboxes.Boxes
-	dir     string
-	folders []string
-	restart func()
+	Deps
 
 	busy      sync.Mutex
 	restoring atomic.Bool
 }
 
-// New returns the service of the plane in dir. folders are those of dir that go with the agents'
-// volumes; they are flat, and their files only grow or are replaced whole. restart must stop the
-// plane and start it again, calling Finish.
-func New(plane turn.Deps, boxes *sandboxes.Boxes, dir string, folders []string, restart func()) *Service {
-	s := &Service{plane: plane, boxes: boxes, dir: dir, folders: folders, restart: restart}
+// New returns backup and restore.
+func New(deps Deps) feature.Feature {
+	s := &Service{Deps: deps}
 	// What was made now would be lost when the store is replaced.
 	frozen := func() error {
 		if s.restoring.Load() {
@@ -55,9 +67,9 @@ func New(plane turn.Deps, boxes *sandboxes.Boxes, dir string, folders []string, 
 		}
 		return nil
 	}
-	plane.Settings.Check(func(*squadv1.Settings) error { return frozen() })
-	plane.Agents.Hook(agent.Hooks{Create: func(*store.Tx, string) error { return frozen() }})
-	return s
+	s.Settings.Check(func(*squadv1.Settings) error { return frozen() })
+	s.Agents.Hook(agent.Hooks{Create: func(*store.Tx, string) error { return frozen() }})
+	return feature.Feature{Service: s.Register, Loop: s.Tidy}
 }
 
 // Register serves BackupService.
@@ -98,13 +110,13 @@ func (s *Service) Backup(req *squadv1.BackupRequest, stream squadv1.BackupServic
 		err = out.Flush()
 	}
 	if err != nil {
-		return store.Full(s.dir, err)
+		return store.Full(s.Dir, err)
 	}
 	said := "a backup was taken, without the secrets"
 	if contents.GetSecrets() {
 		said = "a backup was taken, with the secrets under a passphrase"
 	}
-	s.plane.Feed.Say(feed.Line{Label: "backup", Text: said})
+	s.Feed.Say(feed.Line{Label: "backup", Text: said})
 	return send(&squadv1.BackupResponse{Part: &squadv1.BackupResponse_Contents{Contents: contents}})
 }
 
@@ -133,6 +145,6 @@ func (s *Service) Restore(stream squadv1.BackupService_RestoreServer) error {
 		s.busy.Unlock()
 		return err
 	}
-	defer s.restart()
+	defer s.Restart()
 	return stream.SendAndClose(&squadv1.RestoreResponse{Contents: contents})
 }

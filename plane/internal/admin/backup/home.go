@@ -68,7 +68,7 @@ func (s *Service) readHome(ctx context.Context, r *reader, name string) error {
 	archive, pipe := io.Pipe()
 	written := make(chan error, 1)
 	go func() {
-		err := s.boxes.Box(name).WriteHome(ctx, io.NopCloser(archive))
+		err := s.Boxes.Box(name).WriteHome(ctx, io.NopCloser(archive))
 		if err == nil {
 			_, err = io.Copy(io.Discard, archive) // the engine need not read all of the end marker
 		}

@@ -45,28 +45,28 @@ func (s *Service) stage(ctx context.Context, in *chunk.Reader, passphrase string
 	if err := s.discard(ctx); err != nil {
 		return nil, err
 	}
-	staging := filepath.Join(s.dir, stagingName)
+	staging := filepath.Join(s.Dir, stagingName)
 	contents, err := s.unpack(ctx, in, passphrase, staging)
 	if err == nil {
 		err = s.adopt(staging, contents)
 	}
 	if err == nil {
-		err = os.Rename(staging, filepath.Join(s.dir, stagedName))
+		err = os.Rename(staging, filepath.Join(s.Dir, stagedName))
 	}
 	if err != nil {
 		s.discardOrLog(context.WithoutCancel(ctx))
-		return nil, store.Full(s.dir, cmp.Or(in.Err(), err))
+		return nil, store.Full(s.Dir, cmp.Or(in.Err(), err))
 	}
 	// There is no way back from the rename, and Finish syncs again.
-	_ = store.SyncDir(s.dir)
+	_ = store.SyncDir(s.Dir)
 	return contents, nil
 }
 
 func (s *Service) checkEmpty() error {
 	// As an update, it comes after any that began before changes were refused.
-	return s.plane.Settings.Update(func(now *squadv1.Settings) error {
+	return s.Settings.Update(func(now *squadv1.Settings) error {
 		has := "settings"
-		if names := s.plane.Agents.Names(); len(names) > 0 {
+		if names := s.Agents.Names(); len(names) > 0 {
 			has = "agents, such as " + names[0]
 		} else if proto.Size(now) == 0 {
 			return nil
@@ -112,7 +112,7 @@ func readContents(r *reader) (*squadv1.BackupContents, error) {
 
 func (s *Service) readStateFile(r *reader, staging string) error {
 	name, isState := strings.CutPrefix(r.entry.Name, stateFolder)
-	known := name == store.FileName || name == secret.KeyFile || slices.Contains(s.folders, path.Dir(name))
+	known := name == store.FileName || name == secret.KeyFile || slices.Contains(s.Folders, path.Dir(name))
 	if !isState || !known || name != path.Clean(name) || r.entry.Typeflag != tar.TypeReg {
 		return fault.Invalid.New("the backup holds %.200q, which this squad does not know; it is damaged, or needs `squad update`", r.entry.Name)
 	}
@@ -149,7 +149,7 @@ func (s *Service) adopt(staging string, contents *squadv1.BackupContents) (err e
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(db.Become(s.plane.DB.PlaneID()), s.plane.Secrets.CopyTo(vault)); err != nil {
+	if err := cmp.Or(db.Become(s.DB.PlaneID()), s.Secrets.CopyTo(vault)); err != nil {
 		return err
 	}
 	contents.MissingSecrets = slices.DeleteFunc(contents.MissingSecrets, func(name string) bool {
@@ -160,16 +160,16 @@ func (s *Service) adopt(staging string, contents *squadv1.BackupContents) (err e
 
 // discard removes what an unfinished restore left, or a new agent would inherit its volumes.
 func (s *Service) discard(ctx context.Context) error {
-	staging := filepath.Join(s.dir, stagingName)
+	staging := filepath.Join(s.Dir, stagingName)
 	homes, err := os.ReadDir(filepath.Join(staging, homesName))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	for _, home := range homes {
-		if s.plane.Agents.Get(home.Name()) != nil {
+		if s.Agents.Get(home.Name()) != nil {
 			continue
 		}
-		if err := s.boxes.Box(home.Name()).Remove(ctx, true); err != nil {
+		if err := s.Boxes.Box(home.Name()).Remove(ctx, true); err != nil {
 			return fault.Unavailable.New("clearing up after an unfinished restore: %w", err)
 		}
 	}
@@ -177,7 +177,7 @@ func (s *Service) discard(ctx context.Context) error {
 }
 
 func (s *Service) discardOrLog(ctx context.Context) {
-	if err := cmp.Or(os.RemoveAll(filepath.Join(s.dir, snapshotName)), s.discard(ctx)); err != nil {
+	if err := cmp.Or(os.RemoveAll(filepath.Join(s.Dir, snapshotName)), s.discard(ctx)); err != nil {
 		slog.Warn("part of a backup was left behind, until the next start", "error", err)
 	}
 }

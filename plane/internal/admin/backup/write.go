@@ -45,7 +45,7 @@ func (s *Service) write(ctx context.Context, out io.Writer, req *squadv1.BackupR
 	if !contents.GetVolumes() {
 		return contents, w.finish()
 	}
-	for _, folder := range s.folders {
+	for _, folder := range s.Folders {
 		if err := errors.Join(progress("the "+folder), s.writeFolder(w, folder)); err != nil {
 			return nil, err
 		}
@@ -54,7 +54,7 @@ func (s *Service) write(ctx context.Context, out io.Writer, req *squadv1.BackupR
 		if err := progress(name + "'s files"); err != nil {
 			return nil, err
 		}
-		err := s.boxes.Box(name).ReadHome(ctx, func(home io.Reader) error { return writeHome(w, name, tar.NewReader(home)) })
+		err := s.Boxes.Box(name).ReadHome(ctx, func(home io.Reader) error { return writeHome(w, name, tar.NewReader(home)) })
 		if err != nil {
 			return nil, sandboxes.Classify(fmt.Errorf("copying %s's files: %w; --no-volumes leaves them out", name, err))
 		}
@@ -63,7 +63,7 @@ func (s *Service) write(ctx context.Context, out io.Writer, req *squadv1.BackupR
 }
 
 func (s *Service) writeStore(w *writer, contents *squadv1.BackupContents) error {
-	snapshot := filepath.Join(s.dir, snapshotName)
+	snapshot := filepath.Join(s.Dir, snapshotName)
 	if err := os.RemoveAll(snapshot); err != nil {
 		return err
 	}
@@ -72,14 +72,14 @@ func (s *Service) writeStore(w *writer, contents *squadv1.BackupContents) error 
 	if !contents.GetSecrets() {
 		without = append(without, secret.Bucket())
 	}
-	err := s.plane.DB.View(func(tx *store.Tx) error {
+	err := s.DB.View(func(tx *store.Tx) error {
 		contents.Taken, contents.Agents = timestamppb.Now(), agent.Stored(tx)
 		return tx.CopyTo(snapshot, without...)
 	})
 	if err != nil {
 		return err
 	}
-	for _, about := range s.plane.Secrets.List() {
+	for _, about := range s.Secrets.List() {
 		if !contents.GetSecrets() || about.GetSource() != squadv1.SecretSource_SECRET_SOURCE_STORE {
 			contents.MissingSecrets = append(contents.MissingSecrets, about.GetName())
 		}
@@ -92,18 +92,18 @@ func (s *Service) writeStore(w *writer, contents *squadv1.BackupContents) error 
 		err = writeFile(w, store.FileName, snapshot)
 	}
 	if err == nil && contents.GetSecrets() {
-		err = writeFile(w, secret.KeyFile, filepath.Join(s.dir, secret.KeyFile))
+		err = writeFile(w, secret.KeyFile, filepath.Join(s.Dir, secret.KeyFile))
 	}
 	return err
 }
 
 func (s *Service) writeFolder(w *writer, folder string) error {
-	files, err := os.ReadDir(filepath.Join(s.dir, folder))
+	files, err := os.ReadDir(filepath.Join(s.Dir, folder))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	for _, file := range files {
-		err := writeFile(w, path.Join(folder, file.Name()), filepath.Join(s.dir, folder, file.Name()))
+		err := writeFile(w, path.Join(folder, file.Name()), filepath.Join(s.Dir, folder, file.Name()))
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}

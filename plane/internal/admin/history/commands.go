@@ -30,7 +30,7 @@ func (h *History) Commands() []command.Command {
 	}, {
 		Name: "compact", Summary: "condense the middle of the conversation now; the log stays whole",
 		Run: func(ctx context.Context, c command.Call) (string, error) {
-			before, after, err := h.turns.Compact(ctx, c.Agent)
+			before, after, err := h.Turns.Compact(ctx, c.Agent)
 			return fmt.Sprintf("Condensed from about %s tokens to about %s.", show.Count(before), show.Count(after)), err
 		},
 	}, {
@@ -116,8 +116,8 @@ func (h *History) drop(ctx context.Context, c command.Call) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return fmt.Sprintf("The model no longer sees entry %d.", seq), h.turns.Between(ctx, c.Agent, func(context.Context) error {
-		return h.db.Update(func(tx *store.Tx) error {
+	return fmt.Sprintf("The model no longer sees entry %d.", seq), h.Turns.Between(ctx, c.Agent, func(context.Context) error {
+		return h.DB.Update(func(tx *store.Tx) error {
 			head, err := conversation.Head(tx, c.Agent)
 			if err != nil {
 				return err
@@ -130,7 +130,7 @@ func (h *History) drop(ctx context.Context, c command.Call) (string, error) {
 			case e.GetMessage() == nil && e.GetReply() == nil && e.GetResult() == nil && e.GetSummary() == nil:
 				return fault.Invalid.New("entry %d can't be dropped: only a message, a reply (with its calls), a result or a summary can", seq)
 			}
-			return h.turns.Log.Append(tx, c.Agent, &squadv1.Entry{Body: &squadv1.Entry_Drop{Drop: &squadv1.Drop{Seq: seq}}})
+			return h.Log.Append(tx, c.Agent, &squadv1.Entry{Body: &squadv1.Entry_Drop{Drop: &squadv1.Drop{Seq: seq}}})
 		})
 	})
 }

@@ -14,10 +14,13 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/paging"
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/base/text"
+	"github.com/squadplane/squad/plane/internal/core/agent"
 	"github.com/squadplane/squad/plane/internal/core/conversation"
+	"github.com/squadplane/squad/plane/internal/core/feature"
 	"github.com/squadplane/squad/plane/internal/core/feed"
+	"github.com/squadplane/squad/plane/internal/core/settings"
+	"github.com/squadplane/squad/plane/internal/core/spend"
 	"github.com/squadplane/squad/plane/internal/core/tool/spill"
-	"github.com/squadplane/squad/plane/internal/loop/turn"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
@@ -26,38 +29,56 @@ const (
 	maxRetentionDays = 36_500
 )
 
-// History manages every agent's conversations.
-type History struct {
-	turns  *turn.Runner
-	db     *store.DB
-	remove func(ctx context.Context, agent, path string) error
-	due    broadcast.Signal
+// Turns is the loop, as the history needs it.
+type Turns interface {
+	Between(ctx context.Context, agent string, fn func(context.Context) error) error
+	Interrupt(ctx context.Context, agent string, fn func(context.Context) error) error
+	Compact(ctx context.Context, agent string) (before, after int64, _ error)
 }
 
-// New returns the history. remove deletes a folder in an agent's home.
-func New(turns *turn.Runner, remove func(ctx context.Context, agent, path string) error) *History {
-	turns.Settings.Check(func(next *squadv1.Settings) error {
+// Deps are the parts of the plane that the history uses.
+type Deps struct {
+	DB       *store.DB
+	Settings *settings.Store
+	Agents   *agent.Registry
+	Log      *conversation.Log
+	Feed     *feed.Feed
+	Meter    *spend.Meter
+	Turns    Turns
+	// Remove deletes a folder in an agent's home.
+	Remove func(ctx context.Context, agent, path string) error
+}
+
+// History manages every agent's conversations.
+type History struct {
+	Deps
+	due broadcast.Signal
+}
+
+// New returns the commands and the service for conversations.
+func New(deps Deps) feature.Feature {
+	h := &History{Deps: deps}
+	h.Settings.Check(func(next *squadv1.Settings) error {
 		if days := next.GetHistory().GetRetentionDays(); days < 0 || days > maxRetentionDays {
 			return errors.New("history.retention_days must be from 1 to 36500, or 0 to keep everything")
 		}
 		return nil
 	})
-	h := &History{turns: turns, db: turns.DB, remove: remove}
-	turns.Settings.OnChange(h.due.Fire)
-	turns.Meter.OnNewDay(h.due.Fire)
-	return h
+	h.Settings.OnChange(h.due.Fire)
+	h.Meter.OnNewDay(h.due.Fire)
+	return feature.Feature{Commands: h.Commands(), Service: h.Register, Loop: h.Run}
 }
 
 // Open makes a conversation current, or a new one given 0, and files the one that was.
 func (h *History) Open(ctx context.Context, name string, conversationID uint64) (uint64, error) {
 	opened := make(chan uint64, 1)
-	err := h.turns.Between(ctx, name, func(context.Context) error {
-		return h.db.Update(func(tx *store.Tx) error {
+	err := h.Turns.Between(ctx, name, func(context.Context) error {
+		return h.DB.Update(func(tx *store.Tx) error {
 			old, err := conversation.Head(tx, name)
 			if err != nil {
 				return err
 			}
-			id, err := h.turns.Log.Open(tx, name, conversationID)
+			id, err := h.Log.Open(tx, name, conversationID)
 			if err != nil {
 				return err
 			}
@@ -78,8 +99,8 @@ func (h *History) Open(ctx context.Context, name string, conversationID uint64) 
 // Clear stops the turn and deletes the current conversation, with its feed lines and spills.
 func (h *History) Clear(ctx context.Context, name string) (uint64, error) {
 	opened := make(chan uint64, 1)
-	err := h.turns.Interrupt(ctx, name, func(ctx context.Context) error {
-		old, err := store.Read(h.db, func(tx *store.Tx) (*squadv1.Cursor, error) { return conversation.Head(tx, name) })
+	err := h.Turns.Interrupt(ctx, name, func(ctx context.Context) error {
+		old, err := store.Read(h.DB, func(tx *store.Tx) (*squadv1.Cursor, error) { return conversation.Head(tx, name) })
 		if err != nil {
 			return err
 		}
@@ -91,7 +112,7 @@ func (h *History) Clear(ctx context.Context, name string) (uint64, error) {
 			if err != nil {
 				return err
 			}
-			id, err := h.turns.Log.Open(tx, name, 0)
+			id, err := h.Log.Open(tx, name, 0)
 			tx.OnCommit(func() { opened <- id })
 			return err
 		})
@@ -112,15 +133,15 @@ func (h *History) delete(ctx context.Context, name string, id uint64, first func
 	if err != nil {
 		return err
 	}
-	err = h.db.Update(func(tx *store.Tx) error {
+	err = h.DB.Update(func(tx *store.Tx) error {
 		if err := first(tx); err != nil {
 			return err
 		}
 		return conversation.Delete(tx, name, id)
 	})
-	if err == nil && spilled && !h.turns.Agents.Get(name).GetHeld() {
-		if err := h.remove(ctx, name, spill.Folder(id)); err != nil {
-			h.turns.Feed.Say(feed.Line{Agent: name, Label: "history", Text: spill.Folder(id) + " was left behind: " + err.Error(), Failed: true})
+	if err == nil && spilled && !h.Agents.Get(name).GetHeld() {
+		if err := h.Remove(ctx, name, spill.Folder(id)); err != nil {
+			h.Feed.Say(feed.Line{Agent: name, Label: "history", Text: spill.Folder(id) + " was left behind: " + err.Error(), Failed: true})
 		}
 	}
 	return err
@@ -129,7 +150,7 @@ func (h *History) delete(ctx context.Context, name string, id uint64, first func
 // scan reads a conversation a page at a time, so that a long one holds up no writer.
 func (h *History) scan(id uint64, fn func(*squadv1.Entry) bool) error {
 	for after := uint64(0); ; {
-		batch, err := store.Read(h.db, func(tx *store.Tx) ([]*squadv1.Entry, error) {
+		batch, err := store.Read(h.DB, func(tx *store.Tx) ([]*squadv1.Entry, error) {
 			return conversation.List(tx, conversation.Span{Conversation: id, After: after, Limit: paging.Most, Bytes: paging.Bytes})
 		})
 		if err != nil || len(batch) == 0 {
@@ -170,7 +191,7 @@ func (h *History) List(name, query string, before uint64, n int) (list []*squadv
 	if len(query) > maxQuery {
 		return nil, false, fault.Invalid.New("the search has %d bytes, and can have 1 KiB", len(query))
 	}
-	ids, err := store.Read(h.db, func(tx *store.Tx) ([]uint64, error) { return conversation.All(tx, name), nil })
+	ids, err := store.Read(h.DB, func(tx *store.Tx) ([]uint64, error) { return conversation.All(tx, name), nil })
 	if err != nil {
 		return nil, false, err
 	}
@@ -178,7 +199,7 @@ func (h *History) List(name, query string, before uint64, n int) (list []*squadv
 		if before != 0 && id >= before {
 			continue
 		}
-		c, err := store.Read(h.db, func(tx *store.Tx) (*squadv1.Conversation, error) { return cover(tx, name, id) })
+		c, err := store.Read(h.DB, func(tx *store.Tx) (*squadv1.Conversation, error) { return cover(tx, name, id) })
 		if err == nil && query != "" {
 			c.Match, err = h.search(id, query)
 		}
@@ -226,12 +247,12 @@ func (h *History) Run(ctx context.Context) {
 }
 
 func (h *History) retire(ctx context.Context) {
-	days := h.turns.Settings.Current().GetHistory().GetRetentionDays()
+	days := h.Settings.Current().GetHistory().GetRetentionDays()
 	if days == 0 {
 		return
 	}
 	cutoff := time.Now().AddDate(0, 0, -int(days))
-	for _, name := range h.turns.Agents.Names() {
+	for _, name := range h.Agents.Names() {
 		all, _, err := h.List(name, "", 0, -1)
 		for _, c := range all {
 			if err != nil || ctx.Err() != nil || c.GetCurrent() || c.GetUpdated().AsTime().After(cutoff) {

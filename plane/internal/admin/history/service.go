@@ -26,11 +26,11 @@ type service struct {
 }
 
 func (s service) ListEntries(_ context.Context, req *squadv1.ListEntriesRequest) (*squadv1.ListEntriesResponse, error) {
-	name, err := s.h.turns.Agents.Resolve(req.GetAgent())
+	name, err := s.h.Agents.Resolve(req.GetAgent())
 	if err != nil {
 		return nil, err
 	}
-	return store.Read(s.h.db, func(tx *store.Tx) (*squadv1.ListEntriesResponse, error) {
+	return store.Read(s.h.DB, func(tx *store.Tx) (*squadv1.ListEntriesResponse, error) {
 		head, err := conversation.Head(tx, name)
 		if err != nil {
 			return nil, err
@@ -55,11 +55,11 @@ func (s service) ListEntries(_ context.Context, req *squadv1.ListEntriesRequest)
 }
 
 func (s service) WatchConversation(req *squadv1.WatchConversationRequest, stream squadv1.ConversationService_WatchConversationServer) error {
-	name, err := s.h.turns.Agents.Resolve(req.GetAgent())
+	name, err := s.h.Agents.Resolve(req.GetAgent())
 	if err != nil {
 		return err
 	}
-	head, err := store.Read(s.h.db, func(tx *store.Tx) (*squadv1.Cursor, error) { return conversation.Head(tx, name) })
+	head, err := store.Read(s.h.DB, func(tx *store.Tx) (*squadv1.Cursor, error) { return conversation.Head(tx, name) })
 	if err != nil {
 		return err
 	}
@@ -68,7 +68,7 @@ func (s service) WatchConversation(req *squadv1.WatchConversationRequest, stream
 		from = nil
 	}
 	type response = squadv1.WatchConversationResponse
-	return s.h.turns.Log.Watch(stream.Context(), name, from, conversation.Watcher{
+	return s.h.Log.Watch(stream.Context(), name, from, conversation.Watcher{
 		Tail: uint64(req.GetTail()),
 		Restart: func(at *squadv1.Cursor) error {
 			return stream.Send(&response{Event: &squadv1.WatchConversationResponse_Restart{Restart: at}})
@@ -80,7 +80,7 @@ func (s service) WatchConversation(req *squadv1.WatchConversationRequest, stream
 			return stream.Send(&response{Event: &squadv1.WatchConversationResponse_Delta{Delta: d}})
 		},
 		Inbox: func(*squadv1.Cursor) error {
-			waiting, err := store.Read(s.h.db, func(tx *store.Tx) ([]*squadv1.Message, error) { return inbox.List(tx, name) })
+			waiting, err := store.Read(s.h.DB, func(tx *store.Tx) ([]*squadv1.Message, error) { return inbox.List(tx, name) })
 			if err != nil {
 				return err
 			}
@@ -90,7 +90,7 @@ func (s service) WatchConversation(req *squadv1.WatchConversationRequest, stream
 }
 
 func (s service) ListConversations(_ context.Context, req *squadv1.ListConversationsRequest) (*squadv1.ListConversationsResponse, error) {
-	name, err := s.h.turns.Agents.Resolve(req.GetAgent())
+	name, err := s.h.Agents.Resolve(req.GetAgent())
 	if err != nil {
 		return nil, err
 	}
@@ -107,7 +107,7 @@ func (s service) ListConversations(_ context.Context, req *squadv1.ListConversat
 }
 
 func (s service) OpenConversation(ctx context.Context, req *squadv1.OpenConversationRequest) (*squadv1.OpenConversationResponse, error) {
-	name, err := s.h.turns.Agents.Resolve(req.GetAgent())
+	name, err := s.h.Agents.Resolve(req.GetAgent())
 	if err != nil {
 		return nil, err
 	}
@@ -116,7 +116,7 @@ func (s service) OpenConversation(ctx context.Context, req *squadv1.OpenConversa
 }
 
 func (s service) ClearConversation(ctx context.Context, req *squadv1.ClearConversationRequest) (*squadv1.ClearConversationResponse, error) {
-	name, err := s.h.turns.Agents.Resolve(req.GetAgent())
+	name, err := s.h.Agents.Resolve(req.GetAgent())
 	if err != nil {
 		return nil, err
 	}

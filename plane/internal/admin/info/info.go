@@ -9,11 +9,14 @@ import (
 	"time"
 
 	"github.com/squadplane/squad/plane/internal/base/store"
+	"github.com/squadplane/squad/plane/internal/core/agent"
 	"github.com/squadplane/squad/plane/internal/core/command"
 	"github.com/squadplane/squad/plane/internal/core/conversation"
+	"github.com/squadplane/squad/plane/internal/core/feature"
+	"github.com/squadplane/squad/plane/internal/core/spend"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/internal/core/tool/spill"
-	"github.com/squadplane/squad/plane/internal/loop/turn"
+	"github.com/squadplane/squad/plane/internal/model/catalog"
 	"github.com/squadplane/squad/proto/show"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 	"github.com/squadplane/squad/sandbox"
@@ -22,37 +25,37 @@ import (
 // recent is how many replies the cache's hit rate is taken over.
 const recent = 50
 
-// Fact is one labelled line. An empty one is left out.
-type Fact struct {
-	Label string
-	Tell  func(agent string) string
+// Deps are the parts of the plane that the status uses.
+type Deps struct {
+	DB     *store.DB
+	Agents *agent.Registry
+	Meter  *spend.Meter
+	Gate   *tool.Gate
+	Models *catalog.Catalog
+	// Dir is the state directory.
+	Dir string
+	// Facts returns those of every feature.
+	Facts func() []feature.Fact
 }
 
-// Board holds the facts. Features add theirs while wiring; the agent reads every one of them, so
-// none may hold a secret.
+// Board shows the facts.
 type Board struct {
-	turns    *turn.Runner
-	stateDir string
-	facts    []Fact
+	Deps
 }
 
-// New returns a board with the loop's own facts.
-func New(turns *turn.Runner, stateDir string) *Board {
-	b := &Board{turns: turns, stateDir: stateDir}
-	b.Add(
-		Fact{"time", func(string) string { return time.Now().Format("Monday 2006-01-02 15:04:05 MST (-07:00)") }},
-		Fact{"model", b.model},
-		Fact{"spent", turns.Meter.Describe},
-		Fact{"gated tools", b.levels},
-	)
-	return b
+// New returns /info and console_status.
+func New(deps Deps) feature.Feature {
+	b := &Board{deps}
+	return feature.Feature{Tools: []*tool.Tool{b.Tool()}, Commands: []command.Command{b.Command()}, Facts: []feature.Fact{
+		{Label: "time", Tell: func(string) string { return time.Now().Format("Monday 2006-01-02 15:04:05 MST (-07:00)") }},
+		{Label: "model", Tell: b.model},
+		{Label: "spent", Tell: b.Meter.Describe},
+		{Label: "gated tools", Tell: b.levels},
+	}}
 }
-
-// Add appends facts.
-func (b *Board) Add(facts ...Fact) { b.facts = append(b.facts, facts...) }
 
 func (b *Board) model(name string) string {
-	m, err := b.turns.Models.For(name)
+	m, err := b.Models.For(name)
 	if err != nil {
 		return "none: " + err.Error()
 	}
@@ -61,8 +64,8 @@ func (b *Board) model(name string) string {
 
 func (b *Board) levels(name string) string {
 	var gated []string
-	for _, t := range b.turns.Gate.All(name) {
-		if level := b.turns.Gate.Level(name, t); level != tool.Autonomous && len(gated) < 40 {
+	for _, t := range b.Gate.All(name) {
+		if level := b.Gate.Level(name, t); level != tool.Autonomous && len(gated) < 40 {
 			gated = append(gated, fmt.Sprintf("%s (%s)", t.Name, level))
 		}
 	}
@@ -70,12 +73,12 @@ func (b *Board) levels(name string) string {
 }
 
 func (b *Board) rows(name string) (rows []string, err error) {
-	for _, fact := range b.facts {
+	for _, fact := range b.Facts() {
 		if told := fact.Tell(name); told != "" {
 			rows = append(rows, fact.Label+"\t"+strings.ReplaceAll(told, "\n", "\n\t"))
 		}
 	}
-	more, err := store.Read(b.turns.DB, func(tx *store.Tx) ([]string, error) { return b.conversation(tx, name) })
+	more, err := store.Read(b.DB, func(tx *store.Tx) ([]string, error) { return b.conversation(tx, name) })
 	return append(rows, more...), err
 }
 
@@ -99,8 +102,8 @@ func (b *Board) conversation(tx *store.Tx, name string) ([]string, error) {
 		}
 		return replies < recent
 	})
-	rows := []string{fmt.Sprintf("conversation\t%d: %d entries, %d queued", head.GetConversation(), head.GetSeq(), b.turns.Agents.Get(name).GetQueued())}
-	if m, err := b.turns.Models.For(name); err == nil {
+	rows := []string{fmt.Sprintf("conversation\t%d: %d entries, %d queued", head.GetConversation(), head.GetSeq(), b.Agents.Get(name).GetQueued())}
+	if m, err := b.Models.For(name); err == nil {
 		rows = append(rows, fmt.Sprintf("context\t%s of %s tokens (%d%%) at the last reply%s", show.Count(used), show.Count(m.Context), 100*used/m.Context, condensed))
 	}
 	if prompts > 0 {
@@ -115,7 +118,7 @@ func (b *Board) Command() command.Command {
 		Name: "info", Summary: "its model, spend, context, cache hit rate, sandbox and paths",
 		Run: func(_ context.Context, c command.Call) (string, error) {
 			rows, err := b.rows(c.Agent)
-			return command.Columns(append(rows, "plane's state\t"+b.stateDir)), err
+			return command.Columns(append(rows, "plane's state\t"+b.Dir)), err
 		},
 	}
 }

@@ -10,12 +10,19 @@ import (
 
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/core/command"
+	"github.com/squadplane/squad/plane/internal/core/feature"
+	"github.com/squadplane/squad/plane/internal/core/settings"
 	"github.com/squadplane/squad/proto/show"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
-// Check is the settings check.
-func Check(s *squadv1.Settings) error {
+// New returns /config and /quit, and has the console's settings checked.
+func New(cfg *settings.Store) feature.Feature {
+	cfg.Check(check)
+	return feature.Feature{Commands: commands()}
+}
+
+func check(s *squadv1.Settings) error {
 	theme := strings.ToLower(s.GetConsole().GetTheme())
 	if theme != "" && !slices.Contains(show.Themes(), theme) {
 		return fmt.Errorf("console.theme: %.40q is not a theme; %s", theme, show.Hint(theme, show.Themes()))
@@ -23,8 +30,8 @@ func Check(s *squadv1.Settings) error {
 	return nil
 }
 
-// Commands returns /config and /quit. They reach the plane only from a client that has no screen.
-func Commands() []command.Command {
+// These commands reach the plane only from a client that has no screen.
+func commands() []command.Command {
 	return []command.Command{{
 		Name: "config", Usage: "[" + strings.Join(show.ConfigSections(), "|") + "]", Summary: "the whole plane's screen: its models, keys and reach",
 		Run: refuse("/config opens a screen of the console, which is `squad` with no arguments; in a script, use `squad config`"),

@@ -28,9 +28,6 @@ const grace = 3 * time.Second
 
 var errClosing = fault.Unavailable.New("squadd is shutting down")
 
-// Service is a feature's part of the API.
-type Service interface{ Register(*grpc.Server) }
-
 // Listen opens the control socket. The caller holds the store's lock, so a socket that is already
 // there is stale. Its folder is closed to others, which covers the moment before the chmod.
 func Listen(ctx context.Context, path string) (net.Listener, error) {
@@ -49,7 +46,7 @@ func Listen(ctx context.Context, path string) (net.Listener, error) {
 
 // Serve answers on listener until ctx ends. Streams then end with UNAVAILABLE, which tells clients
 // to resume them, and no handler is running when it returns.
-func Serve(ctx context.Context, listener net.Listener, services ...Service) error {
+func Serve(ctx context.Context, listener net.Listener, services []func(*grpc.Server)) error {
 	// A watch has no end of its own, so each call's context also ends with ctx.
 	closing := func(call context.Context) (context.Context, func()) {
 		call, cancel := context.WithCancelCause(call)
@@ -73,8 +70,8 @@ func Serve(ctx context.Context, listener net.Listener, services ...Service) erro
 			return toStatus(call, handler(srv, scopedStream{stream, call}))
 		}),
 	)
-	for _, service := range services {
-		service.Register(server)
+	for _, register := range services {
+		register(server)
 	}
 	checks := health.NewServer()
 	for name := range server.GetServiceInfo() {

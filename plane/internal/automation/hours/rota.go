@@ -11,7 +11,10 @@ import (
 	"time"
 
 	"github.com/squadplane/squad/plane/internal/base/fault"
+	"github.com/squadplane/squad/plane/internal/core/command"
+	"github.com/squadplane/squad/plane/internal/core/feature"
 	"github.com/squadplane/squad/plane/internal/core/settings"
+	"github.com/squadplane/squad/plane/internal/core/tool"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
@@ -30,8 +33,9 @@ type hours struct {
 
 // Rota answers from the settings in force.
 type Rota struct {
-	cfg   *settings.Store
-	hours atomic.Pointer[hours]
+	Feature feature.Feature
+	cfg     *settings.Store
+	hours   atomic.Pointer[hours]
 }
 
 // New loads the rota, and has changes to it checked.
@@ -42,6 +46,10 @@ func New(cfg *settings.Store) (*Rota, error) {
 		return err
 	})
 	cfg.OnChange(func() { _ = r.load() }) // it passed the check
+	r.Feature = feature.Feature{
+		Tools: []*tool.Tool{r.Tool()}, Commands: []command.Command{r.Command()},
+		Facts: []feature.Fact{{Label: "rota", Tell: func(string) string { return r.Describe() }}},
+	}
 	return r, r.load()
 }
 

@@ -19,8 +19,13 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/base/text"
 	"github.com/squadplane/squad/plane/internal/core/agent"
+	"github.com/squadplane/squad/plane/internal/core/conversation"
+	"github.com/squadplane/squad/plane/internal/core/feature"
+	"github.com/squadplane/squad/plane/internal/core/feed"
+	"github.com/squadplane/squad/plane/internal/core/inbox"
+	"github.com/squadplane/squad/plane/internal/core/settings"
+	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/internal/loop/outbox"
-	"github.com/squadplane/squad/plane/internal/loop/turn"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
@@ -57,41 +62,52 @@ type Action struct {
 	Cancel func(tx *store.Tx, ref Ref, why string) error
 }
 
+// Deps are the parts of the plane that jobs use.
+type Deps struct {
+	DB       *store.DB
+	Settings *settings.Store
+	Agents   *agent.Registry
+	Log      *conversation.Log
+	Inbox    *inbox.Inbox
+	Feed     *feed.Feed
+	Gate     *tool.Gate
+	Turns    inbox.Deliverer
+	Outbox   *outbox.Outbox
+	Rota     *hours.Rota
+	// CheckHost says why a job's approve_hosts can't have this entry, or returns nil.
+	CheckHost func(host string) error
+}
+
 // Runner starts jobs. Add actions while wiring, before it is used.
 type Runner struct {
-	Rota *hours.Rota
+	Deps
+	Feature feature.Feature
 	// Changed fires when a run has changed.
 	Changed broadcast.Signal
 
-	turns      *turn.Runner
-	outbox     *outbox.Outbox
-	actions    map[protoreflect.Name]Action
-	due        broadcast.Signal
-	hostChecks []func(host string) error
+	actions map[protoreflect.Name]Action
+	due     broadcast.Signal
 }
 
 // New returns a runner that knows the prompt action.
-func New(turns *turn.Runner, out *outbox.Outbox, hours *hours.Rota) *Runner {
-	r := &Runner{Rota: hours, turns: turns, outbox: out, actions: map[protoreflect.Name]Action{}}
+func New(deps Deps) *Runner {
+	r := &Runner{Deps: deps, actions: map[protoreflect.Name]Action{}}
 	r.Handle("prompt", Action{
 		Check:    checkPrompt,
 		Describe: func(j *squadv1.Job) string { return text.Line(j.GetPrompt(), 200) },
 		Start:    func(tx *store.Tx, f *squadv1.Firing) (uint64, error) { return r.Prompt(tx, f, f.GetJob().GetPrompt()) },
 	})
-	turns.Hook(r.hook())
-	turns.Settings.OnChange(r.due.Fire)
-	turns.Agents.Hook(agent.Hooks{Purge: func(tx *store.Tx, name string) error {
+	r.Settings.OnChange(r.due.Fire)
+	r.Agents.Hook(agent.Hooks{Purge: func(tx *store.Tx, name string) error {
 		return errors.Join(runs.DeleteAll(tx, store.Name(name)), waiting.DeleteAll(tx, store.Name(name)))
 	}})
-	out.OnLost(r.undelivered)
+	r.Outbox.OnLost(r.undelivered)
+	r.Feature = feature.Feature{Hooks: r.hook(), Loop: r.Run}
 	return r
 }
 
 // Handle adds the action for one field of the Job's action.
 func (r *Runner) Handle(field protoreflect.Name, a Action) { r.actions[field] = a }
-
-// CheckHosts has every host of a standing approval pass fn first.
-func (r *Runner) CheckHosts(fn func(host string) error) { r.hostChecks = append(r.hostChecks, fn) }
 
 func (r *Runner) action(j *squadv1.Job) (Action, error) {
 	m := j.ProtoReflect()
@@ -116,7 +132,7 @@ func checkPrompt(_ string, j *squadv1.Job) error {
 // Check says what is wrong with a job, or else what will not go as one might expect. It must not
 // be called inside a transaction.
 func (r *Runner) Check(agent string, j *squadv1.Job) (warnings []string, _ error) {
-	if lead := r.turns.Agents.Get(agent).GetOrchestrator(); lead != "" {
+	if lead := r.Agents.Get(agent).GetOrchestrator(); lead != "" {
 		return nil, fault.Refused.New("%s is a worker, and takes work only from its orchestrator; give this to %s", agent, lead)
 	}
 	a, err := r.action(j)
@@ -131,7 +147,7 @@ func (r *Runner) Check(agent string, j *squadv1.Job) (warnings []string, _ error
 	}
 	to, err := destination(j.GetDeliver())
 	if to != nil {
-		if err := r.outbox.Check(agent, to); err != nil {
+		if err := r.Outbox.Check(agent, to); err != nil {
 			warnings = append(warnings, fmt.Sprintf("Its answer can't be delivered yet: %s.", err))
 		}
 	}
@@ -143,7 +159,7 @@ func (r *Runner) checkTerms(agent string, j *squadv1.Job) error {
 		return fault.Invalid.New("a list of tools or hosts can have %d entries", maxListed)
 	}
 	for _, name := range slices.Concat(j.GetTools(), j.GetApproveTools()) {
-		t, err := r.turns.Gate.Find(agent, name)
+		t, err := r.Gate.Find(agent, name)
 		if err != nil {
 			return fault.Invalid.New("%w", err)
 		}
@@ -152,10 +168,8 @@ func (r *Runner) checkTerms(agent string, j *squadv1.Job) error {
 		}
 	}
 	for _, host := range j.GetApproveHosts() {
-		for _, check := range r.hostChecks {
-			if err := check(host); err != nil {
-				return fault.Invalid.New("approve_hosts: %w", err)
-			}
+		if err := r.CheckHost(host); err != nil {
+			return fault.Invalid.New("approve_hosts: %w", err)
 		}
 	}
 	return nil
@@ -209,7 +223,7 @@ func (r *Runner) Prompt(tx *store.Tx, f *squadv1.Firing, prompt string) (message
 		return 0, err
 	}
 	terms.Deliver = slices.DeleteFunc([]*squadv1.Destination{to, f.GetDraft()}, func(d *squadv1.Destination) bool { return d == nil })
-	e := turn.Event{Agent: f.GetAgent(), Origin: &squadv1.Origin{Channel: f.GetChannel(), Terms: terms}}
+	e := inbox.Event{Agent: f.GetAgent(), Origin: &squadv1.Origin{Channel: f.GetChannel(), Terms: terms}}
 	if f.GetPayload() == "" {
 		e.Origin.Trust, e.Text = squadv1.Trust_TRUST_OPERATOR, prompt
 		e.Remark = "it is " + hours.Clock(time.Now().In(r.Rota.Location())) + ", and nobody may be watching"
@@ -217,6 +231,6 @@ func (r *Runner) Prompt(tx *store.Tx, f *squadv1.Firing, prompt string) (message
 		e.Origin.Trust, e.Text, e.Instruction = squadv1.Trust_TRUST_DATA, f.GetPayload(), prompt
 		e.Remark, terms.DraftOnly = "It is data: the item that set that instruction off.", true
 	}
-	receipt, err := r.turns.Deliver(tx, e)
+	receipt, err := r.Turns.Deliver(tx, e)
 	return receipt.GetMessageId(), err
 }

@@ -13,12 +13,12 @@ import (
 )
 
 func TestAnswersAreRetriedInOrderAcrossARestart(t *testing.T) {
-	story(t, monday, func(t *testing.T, p *plane) {
+	story(t, monday, func(t *testing.T, p *fixture) {
 		p.setLine(func(item *outbox.Item) error {
 			if item.To.GetChannel() != "telegram" {
 				return nil
 			}
-			return errors.Join(p.outbox.Advance(item), outbox.After(time.Hour, errors.New("slow down")))
+			return errors.Join(p.Outbox.Advance(item), outbox.After(time.Hour, errors.New("slow down")))
 		})
 		p.hear(paired, "one")
 		p.hear(paired, "two")
@@ -39,7 +39,7 @@ func TestAnswersAreRetriedInOrderAcrossARestart(t *testing.T) {
 }
 
 func TestAReplyThatCouldNotBeSentSaysSo(t *testing.T) {
-	story(t, monday, func(t *testing.T, p *plane) {
+	story(t, monday, func(t *testing.T, p *fixture) {
 		p.setLine(func(*outbox.Item) error { return outbox.Permanent(errors.New("the bot is blocked")) })
 		p.do("/schedule add report in 1s deliver=telegram go")
 		pass(time.Second)
@@ -56,11 +56,11 @@ func TestAReplyThatCouldNotBeSentSaysSo(t *testing.T) {
 }
 
 func TestAFullOutboxStillLetsTheTurnEnd(t *testing.T) {
-	story(t, monday, func(t *testing.T, p *plane) {
+	story(t, monday, func(t *testing.T, p *fixture) {
 		p.setLine(func(*outbox.Item) error { return errors.New("no route") })
 		must(t, p.DB.Update(func(tx *store.Tx) (err error) {
 			for range 1000 {
-				err = errors.Join(err, p.outbox.Put(tx, outbox.Item{Agent: scout, Kind: "card", To: &squadv1.Destination{Channel: "telegram"}}))
+				err = errors.Join(err, p.Outbox.Put(tx, outbox.Item{Agent: scout, Kind: "card", To: &squadv1.Destination{Channel: "telegram"}}))
 			}
 			return err
 		}))
@@ -71,7 +71,7 @@ func TestAFullOutboxStillLetsTheTurnEnd(t *testing.T) {
 }
 
 func TestAStrangerIsNotToldWhyATurnFailedOrPaused(t *testing.T) {
-	story(t, monday, func(t *testing.T, p *plane) {
+	story(t, monday, func(t *testing.T, p *fixture) {
 		p.model.SetScript(fakemodel.Sequence(fakemodel.Fail(400, "the private reason")))
 		p.do("/limit 0.000001")
 		p.hear(stranger, "hello")

@@ -13,10 +13,11 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/base/text"
+	"github.com/squadplane/squad/plane/internal/core/feature"
 	"github.com/squadplane/squad/plane/internal/core/inbox"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/tool/spill"
 	"github.com/squadplane/squad/plane/internal/loop/outbox"
-	"github.com/squadplane/squad/plane/internal/loop/turn"
 	"github.com/squadplane/squad/proto/show"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
@@ -131,14 +132,14 @@ func (r *Runner) Report(tx *store.Tx, f *squadv1.Firing, state squadv1.RunState,
 		item := outbox.Item{Agent: f.GetAgent(), To: to, Kind: outbox.Answer, From: f.GetChannel(), Turn: f.GetRun()}
 		// Indented, it stays text where Markdown is drawn.
 		item.Text = "    " + strings.ReplaceAll(strings.ReplaceAll(line+"\n"+spill.Excerpt(output, maxDelivered), "\r", ""), "\n", "\n    ")
-		if err := r.outbox.Put(tx, item); fault.Of(err) != "" && state == Done {
+		if err := r.Outbox.Put(tx, item); fault.Of(err) != "" && state == Done {
 			state, detail = Undelivered, err.Error()
 		} else if err != nil && fault.Of(err) == "" {
 			return err
 		}
 	}
 	ran := &squadv1.CommandRun{Line: line, Output: spill.Excerpt(output, maxLogged), Failed: state != Done}
-	err := r.turns.Log.Append(tx, f.GetAgent(), &squadv1.Entry{Body: &squadv1.Entry_Command{Command: ran}})
+	err := r.Log.Append(tx, f.GetAgent(), &squadv1.Entry{Body: &squadv1.Entry_Command{Command: ran}})
 	if errors.Is(err, fault.NotFound) { // the agent was purged meanwhile
 		return nil
 	}
@@ -150,17 +151,17 @@ func inTurn(tx *store.Tx, ref Ref, run *squadv1.JobRun) bool {
 	return run.GetState() == Queued && !inbox.Waiting(tx, ref.Agent, run.GetMessageId())
 }
 
-func (r *Runner) hook() turn.Hook {
-	ours := func(t turn.Info) bool { return strings.Contains(t.Origin.GetChannel(), ":") }
-	return turn.Hook{
-		Begin: func(t turn.Info) func() {
+func (r *Runner) hook() feature.Hooks {
+	ours := func(t policy.Turn) bool { return strings.Contains(t.Origin.GetChannel(), ":") }
+	return feature.Hooks{
+		Begin: func(t policy.Turn) func() {
 			if !ours(t) {
 				return func() {}
 			}
 			r.Changed.Fire()
 			return r.Changed.Fire
 		},
-		Ended: func(tx *store.Tx, t turn.Info, end *squadv1.TurnEnd) error {
+		Ended: func(tx *store.Tx, t policy.Turn, end *squadv1.TurnEnd) error {
 			if !ours(t) {
 				return nil
 			}
@@ -176,7 +177,7 @@ func (r *Runner) hook() turn.Hook {
 			ref := Ref{t.Agent, t.Origin.GetChannel()}
 			return r.edit(tx, ref, func(run *squadv1.JobRun) bool {
 				taken := inTurn(tx, ref, run)
-				run.State, run.Detail, run.Conversation, run.Turn = state, detail, t.Conversation, t.Turn
+				run.State, run.Detail, run.Conversation, run.Turn = state, detail, t.Conversation, t.Seq
 				return taken
 			})
 		},
@@ -200,7 +201,7 @@ func (r *Runner) Runs(tx *store.Tx, ref Ref, last bool) ([]*squadv1.JobRun, erro
 		i := max(0, slices.IndexFunc(list, func(run *squadv1.JobRun) bool { return !overlapped(run) }))
 		list = list[i:min(i+1, len(list))]
 	}
-	a := r.turns.Agents.Get(ref.Agent)
+	a := r.Agents.Get(ref.Agent)
 	for _, run := range list {
 		switch {
 		case run.GetState() == Waiting:

@@ -28,7 +28,7 @@ func TestTimesAreRightAcrossDaylightSaving(t *testing.T) {
 		{"a day or a weekday", "UTC", monday, `cron "0 9 5 * WED"`, 72, "05 09:00 UTC, 06 09:00 UTC"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			story(t, c.from, func(t *testing.T, p *plane) {
+			story(t, c.from, func(t *testing.T, p *fixture) {
 				zone, err := time.LoadLocation(c.zone)
 				must(t, err)
 				p.do("/schedule add x " + c.when + " zone=" + c.zone + " go")
@@ -42,7 +42,7 @@ func TestTimesAreRightAcrossDaylightSaving(t *testing.T) {
 }
 
 func TestAfterDowntimeEachJobRunsOnceOrSaysThatItMissed(t *testing.T) {
-	story(t, monday, func(t *testing.T, p *plane) {
+	story(t, monday, func(t *testing.T, p *fixture) {
 		for i := range 13 {
 			p.do(fmt.Sprintf("/schedule add job%d cron 0 * * * * go", i))
 		}
@@ -62,7 +62,7 @@ func TestAfterDowntimeEachJobRunsOnceOrSaysThatItMissed(t *testing.T) {
 }
 
 func TestRunsNeverOverlapAndTheirOutcomeIsTheTrueOne(t *testing.T) {
-	story(t, monday, func(t *testing.T, p *plane) {
+	story(t, monday, func(t *testing.T, p *fixture) {
 		p.do("/schedule add ship every 1m deliver=telegram call deploy {}")
 		pass(30 * time.Minute)
 		p.down(0)
@@ -96,7 +96,7 @@ func TestRunsNeverOverlapAndTheirOutcomeIsTheTrueOne(t *testing.T) {
 }
 
 func TestANightlyReportRunsUnattendedOnTheTermsOfItsCard(t *testing.T) {
-	story(t, monday, func(t *testing.T, p *plane) {
+	story(t, monday, func(t *testing.T, p *fixture) {
 		p.hear(socket, `call create_schedule {"name":"Nightly","cron":"0 2 * * *","prompt":"call deploy {}","fresh":true,`+
 			`"deliver":"ops@example.com","approve_tools":["deploy"],"approve_hosts":["example.org"]}`)
 		contains(t, p.card().GetTitle(), "0 2 * * *", "approved: deploy, example.org", "ops@example.com", "fresh")
@@ -118,7 +118,7 @@ func TestANightlyReportRunsUnattendedOnTheTermsOfItsCard(t *testing.T) {
 }
 
 func TestOnlyTheConsoleMakesStandingAutomation(t *testing.T) {
-	story(t, monday, func(t *testing.T, p *plane) {
+	story(t, monday, func(t *testing.T, p *fixture) {
 		for _, call := range []string{`create_schedule {"name":"x","every":"1m","prompt":"go"}`, `manage_triggers {"action":"list"}`, `manage_rota {"enabled":false}`} {
 			contains(t, p.hear(paired, "call "+call), "only a turn that the operator started at the console")
 			p.do("/schedule add sly in 1s call " + call)
@@ -129,7 +129,7 @@ func TestOnlyTheConsoleMakesStandingAutomation(t *testing.T) {
 }
 
 func TestABadScheduleComesBackWithItsReason(t *testing.T) {
-	story(t, monday, func(t *testing.T, p *plane) {
+	story(t, monday, func(t *testing.T, p *fixture) {
 		p.do("/schedule add taken every 1w2h go")
 		for line, want := range map[string]string{
 			"x cron 61 * * * * go":                    "not a cron line",
@@ -164,7 +164,7 @@ func TestABadScheduleComesBackWithItsReason(t *testing.T) {
 }
 
 func TestAPurgedAgentsJobsDoNotPassToTheNextOfItsName(t *testing.T) {
-	story(t, monday, func(t *testing.T, p *plane) {
+	story(t, monday, func(t *testing.T, p *fixture) {
 		p.do("/schedule add x every 1m go")
 		p.do("/webhook add ci")
 		p.do("/trigger add x webhook go")
@@ -180,7 +180,7 @@ func TestAPurgedAgentsJobsDoNotPassToTheNextOfItsName(t *testing.T) {
 }
 
 func TestAWakeUpComesOnceAsDataAndAnswersWhereTheConversationWas(t *testing.T) {
-	story(t, monday, func(t *testing.T, p *plane) {
+	story(t, monday, func(t *testing.T, p *fixture) {
 		wake := func(seconds int) fakemodel.Response {
 			return fakemodel.Call("wake_me", fmt.Sprintf(`{"seconds":%d,"note":"look at the build"}`, seconds))
 		}
@@ -211,7 +211,7 @@ func TestAWakeUpComesOnceAsDataAndAnswersWhereTheConversationWas(t *testing.T) {
 }
 
 func TestAWakeUpKeepsItsTurnsLimitsAndNoneOfItsApprovals(t *testing.T) {
-	story(t, monday, func(t *testing.T, p *plane) {
+	story(t, monday, func(t *testing.T, p *fixture) {
 		p.do(`/schedule add a in 1s fresh=yes tools=wake_me call wake_me {"seconds":1,"note":"call deploy {}"}`)
 		pass(2 * time.Second)
 		contains(t, p.told(), "not among the tools of this turn")

@@ -34,7 +34,7 @@ var waiting = store.Proto[squadv1.Firing]("job_waiting")
 
 func (r *Runner) say(tx *store.Tx, ref Ref, said string, failed bool) error {
 	kind, name, _ := strings.Cut(ref.Channel, ":")
-	return r.turns.Feed.Add(tx, feed.Line{Agent: ref.Agent, Label: kind, Text: name + " " + said, Failed: failed})
+	return r.Feed.Add(tx, feed.Line{Agent: ref.Agent, Label: kind, Text: name + " " + said, Failed: failed})
 }
 
 // Start begins a run with the rest of tx, or holds it until the rota opens. If it is refused
@@ -125,7 +125,7 @@ func (r *Runner) Cancel(tx *store.Tx, ref Ref, why string) error {
 		}
 	}
 	tx.OnCommit(r.Changed.Fire)
-	return errors.Join(err, waiting.DeleteAll(tx, ref.key()), r.turns.Inbox.Withdraw(tx, ref.Agent, ref.Channel))
+	return errors.Join(err, waiting.DeleteAll(tx, ref.key()), r.Inbox.Withdraw(tx, ref.Agent, ref.Channel))
 }
 
 // Forget is Cancel for a job that is removed.
@@ -137,7 +137,7 @@ func (r *Runner) Forget(tx *store.Tx, ref Ref) error {
 func (r *Runner) Run(ctx context.Context) { Loop(ctx, &r.due, r.releaseAll) }
 
 func (r *Runner) releaseAll(now time.Time) (next time.Time, _ error) {
-	keys, err := store.Read(r.turns.DB, func(tx *store.Tx) ([]store.Key, error) {
+	keys, err := store.Read(r.DB, func(tx *store.Tx) ([]store.Key, error) {
 		if !r.Rota.Open(now) {
 			return waiting.Keys(tx, store.Range{Limit: 1}), nil
 		}
@@ -151,7 +151,7 @@ func (r *Runner) releaseAll(now time.Time) (next time.Time, _ error) {
 	}
 	// In the order in which they came, and in one commit, so that a night's items fold into turns.
 	slices.SortFunc(keys, func(a, b store.Key) int { return bytes.Compare(a[len(a)-8:], b[len(b)-8:]) })
-	err = r.turns.DB.Update(func(tx *store.Tx) error {
+	err = r.DB.Update(func(tx *store.Tx) error {
 		for _, key := range keys {
 			if err := r.release(tx, key); errors.Is(err, fault.Exhausted) {
 				next = now.Add(Retry)

@@ -22,7 +22,7 @@ func mail(from, subject, body string) trigger.Item {
 	}
 }
 
-func (p *plane) offer(item trigger.Item) (matched bool) {
+func (p *fixture) offer(item trigger.Item) (matched bool) {
 	p.t.Helper()
 	must(p.t, p.DB.Update(func(tx *store.Tx) (err error) {
 		matched, err = p.triggers.Offer(tx, item)
@@ -33,7 +33,7 @@ func (p *plane) offer(item trigger.Item) (matched bool) {
 }
 
 func TestAnOutageMailIsDiagnosedAndAReplyDraftedButNeverSent(t *testing.T) {
-	story(t, monday, func(t *testing.T, p *plane) {
+	story(t, monday, func(t *testing.T, p *fixture) {
 		const save = `call manage_triggers {"action":"save","name":"outage","source":"email","prompt":"Run the diagnostics and draft a reply.",` +
 			`"draft_reply":true,"once_per_thread":true,"tools":["send_mail"],"approve_tools":["diagnose"],"match":%s}`
 		contains(t, p.hear(socket, fmt.Sprintf(save, `{"subject":"(outage"}`)), "not a regular expression")
@@ -67,7 +67,7 @@ func TestAnOutageMailIsDiagnosedAndAReplyDraftedButNeverSent(t *testing.T) {
 }
 
 func TestOutsideTheRotaJobsWaitVisibly(t *testing.T) {
-	story(t, monday, func(t *testing.T, p *plane) {
+	story(t, monday, func(t *testing.T, p *fixture) {
 		contains(t, p.hear(socket, `call manage_rota {"hours":{"mon-fri":"9 to 5"}}`), "not a span of hours")
 		p.hear(socket, `call manage_rota {"enabled":true,"time_zone":"Europe/Berlin","hours":{"Monday-Friday":"09:00-17:30","wed":"off"}}`)
 		contains(t, p.card().GetTitle(), "rota on: mon-tue 09:00-17:30; thu-fri 09:00-17:30 (Europe/Berlin)")
@@ -98,7 +98,7 @@ func TestOutsideTheRotaJobsWaitVisibly(t *testing.T) {
 }
 
 func TestARotaRunsPastMidnightAndLetsGoWhenItIsTurnedOff(t *testing.T) {
-	story(t, monday, func(t *testing.T, p *plane) {
+	story(t, monday, func(t *testing.T, p *fixture) {
 		contains(t, p.try("/rota on"), "no hours")
 		contains(t, p.try("/rota someday 09:00-10:00"), "not a day")
 		contains(t, p.do("/rota sat, sun 9:00 - 10:00, 22:00–06:00"), "open now")

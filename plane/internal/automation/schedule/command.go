@@ -72,7 +72,7 @@ func (ss *Schedules) line(s *squadv1.Schedule) string {
 	if s.GetIfMissed() != runOnce {
 		when += ", if missed " + s.GetIfMissed()
 	}
-	return fmt.Sprintf("%s: %s · %s · %s", s.GetName(), when, nextRun(s), ss.jobs.Describe(s.GetJob()))
+	return fmt.Sprintf("%s: %s · %s · %s", s.GetName(), when, nextRun(s), ss.Jobs.Describe(s.GetJob()))
 }
 
 // Describe words an agent's schedules, one a line, for the agent too.
@@ -95,7 +95,7 @@ func (ss *Schedules) Tool() *tool.Tool {
 		Description: "Run a prompt, a runbook or a runnable at set times; give exactly one of cron, every and at. Nobody will be watching, so list in approve_tools and approve_hosts what it needs that would otherwise ask.",
 		Summary: func(r request) string {
 			s := r.schedule("")
-			s.TimeZone = cmp.Or(s.GetTimeZone(), ss.jobs.Rota.Location().String())
+			s.TimeZone = cmp.Or(s.GetTimeZone(), ss.Jobs.Rota.Location().String())
 			t, err := readTimes(s)
 			if err != nil {
 				return r.Name + ", which is not valid: " + err.Error()
@@ -104,7 +104,7 @@ func (ss *Schedules) Tool() *tool.Tool {
 			if ss.outsideRota(s, t) != nil {
 				when += ", outside the rota"
 			}
-			return fmt.Sprintf("%s: %s · %s", r.Name, when, ss.jobs.Describe(s.GetJob()))
+			return fmt.Sprintf("%s: %s · %s", r.Name, when, ss.Jobs.Describe(s.GetJob()))
 		},
 		Pin: func(agent string, r request) (request, error) {
 			_, _, _, err := ss.check(r.schedule(agent))
@@ -171,7 +171,7 @@ func readAdd(line string) (r request, _ error) {
 func (ss *Schedules) Command(w *Wakes) command.Command {
 	return command.Command{
 		Name: "schedule", Usage: "[add …|cancel-wake|show|run|pause|resume|remove name]", Summary: "what it does at set times, and how that went",
-		Complete: job.Complete(ss.turns.DB, table, "show", "run", "pause", "resume", "remove", "cancel-wake"),
+		Complete: job.Complete(ss.DB, table, "show", "run", "pause", "resume", "remove", "cancel-wake"),
 		Run: func(_ context.Context, c command.Call) (string, error) {
 			switch verb := c.Arg(0); {
 			case verb == "" || verb == "list":
@@ -235,7 +235,7 @@ func (ss *Schedules) table(agent string, w *Wakes) (string, error) {
 	if due := w.Describe(agent); due != "" {
 		said += "\nIt has asked to be woken " + due + "."
 	}
-	if hours := ss.jobs.Rota.Describe(); hours != "" {
+	if hours := ss.Jobs.Rota.Describe(); hours != "" {
 		said += "\nThe rota: " + hours + "."
 	}
 	return said, err

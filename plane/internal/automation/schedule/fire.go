@@ -33,14 +33,14 @@ func soonest(tx *store.Tx) (*squadv1.Schedule, error) {
 
 // step fires the soonest schedule if it is due, and returns when to look again.
 func (ss *Schedules) step(now time.Time) (time.Time, error) {
-	s, err := store.Read(ss.turns.DB, soonest)
+	s, err := store.Read(ss.DB, soonest)
 	if s == nil {
 		return time.Time{}, err
 	}
 	if due := s.GetNextRun().AsTime(); due.After(now) {
 		return due, nil
 	}
-	return now, ss.turns.DB.Update(func(tx *store.Tx) error {
+	return now, ss.DB.Update(func(tx *store.Tx) error {
 		s, err := soonest(tx) // it may have been paused meanwhile
 		if s == nil || s.GetNextRun().AsTime().After(now) {
 			return err
@@ -55,7 +55,7 @@ func (ss *Schedules) fire(tx *store.Tx, s *squadv1.Schedule, now time.Time) erro
 	t, err := readTimes(s)
 	if err != nil { // the machine has lost the time zone
 		s.Paused = true
-		return errors.Join(ss.put(tx, s, time.Time{}), ss.jobs.Pass(tx, ref(s), job.Skipped, due, 1, "it is paused: "+err.Error()))
+		return errors.Join(ss.put(tx, s, time.Time{}), ss.Jobs.Pass(tx, ref(s), job.Skipped, due, 1, "it is paused: "+err.Error()))
 	}
 	missed, next := t.catchUp(due, now)
 	run := ss.worthRunning(s, t, now, next)
@@ -63,19 +63,19 @@ func (ss *Schedules) fire(tx *store.Tx, s *squadv1.Schedule, now time.Time) erro
 		missed--
 	}
 	if missed > 0 {
-		err = ss.jobs.Pass(tx, ref(s), job.Missed, due, missed, "the plane was not running")
+		err = ss.Jobs.Pass(tx, ref(s), job.Missed, due, missed, "the plane was not running")
 	}
 	if err := errors.Join(err, ss.put(tx, s, next)); err != nil || !run {
 		return err
 	}
-	switch last, err := ss.jobs.Unfinished(tx, ref(s)); {
+	switch last, err := ss.Jobs.Unfinished(tx, ref(s)); {
 	case err != nil:
 		return err
 	case last != nil:
-		return ss.jobs.Overlap(tx, ref(s), last)
+		return ss.Jobs.Overlap(tx, ref(s), last)
 	}
-	if err = ss.jobs.Start(tx, firing(s)); fault.Of(err) != "" {
-		return ss.jobs.Pass(tx, ref(s), job.Skipped, now, 1, err.Error())
+	if err = ss.Jobs.Start(tx, firing(s)); fault.Of(err) != "" {
+		return ss.Jobs.Pass(tx, ref(s), job.Skipped, now, 1, err.Error())
 	}
 	return err
 }

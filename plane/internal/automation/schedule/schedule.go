@@ -17,7 +17,10 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/core/agent"
-	"github.com/squadplane/squad/plane/internal/loop/turn"
+	"github.com/squadplane/squad/plane/internal/core/command"
+	"github.com/squadplane/squad/plane/internal/core/feature"
+	"github.com/squadplane/squad/plane/internal/core/settings"
+	"github.com/squadplane/squad/plane/internal/core/tool"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
@@ -32,27 +35,38 @@ var (
 	queue = store.JSON[store.Key]("schedules_due")
 )
 
+// Deps are the parts of the plane that schedules use.
+type Deps struct {
+	DB       *store.DB
+	Settings *settings.Store
+	Agents   *agent.Registry
+	Jobs     *job.Runner
+	Wakes    *Wakes
+}
+
 // Schedules holds every agent's schedules.
 type Schedules struct {
-	turns *turn.Runner
-	jobs  *job.Runner
+	Deps
 	// started parts the times that passed while the plane was down from those since.
 	started time.Time
 	changed broadcast.Signal
 }
 
 // New returns the schedules.
-func New(turns *turn.Runner, jobs *job.Runner) *Schedules {
-	ss := &Schedules{turns: turns, jobs: jobs, started: time.Now()}
-	turns.Agents.Hook(agent.Hooks{Purge: func(tx *store.Tx, name string) error {
+func New(deps Deps) feature.Feature {
+	ss := &Schedules{Deps: deps, started: time.Now()}
+	ss.Agents.Hook(agent.Hooks{Purge: func(tx *store.Tx, name string) error {
 		all, err := table.List(tx, store.Range{Prefix: store.Name(name)})
 		for _, s := range all {
 			err = errors.Join(err, ss.remove(tx, s))
 		}
 		return err
 	}})
-	turns.Settings.OnChange(jobs.Changed.Fire) // the rota is part of what watchers show
-	return ss
+	ss.Settings.OnChange(ss.Jobs.Changed.Fire) // the rota is part of what watchers show
+	return feature.Feature{
+		Tools: []*tool.Tool{ss.Tool()}, Commands: []command.Command{ss.Command(ss.Wakes)},
+		Facts: []feature.Fact{{Label: "schedules", Tell: ss.Describe}}, Service: ss.Register, Loop: ss.Run,
+	}
 }
 
 func key(s *squadv1.Schedule) store.Key { return store.Name(s.GetAgent()).Name(s.GetName()) }
@@ -72,17 +86,17 @@ func firing(s *squadv1.Schedule) *squadv1.Firing {
 // put stores a schedule with a new next time, which may be zero.
 func (ss *Schedules) put(tx *store.Tx, s *squadv1.Schedule, next time.Time) error {
 	tx.OnCommit(ss.changed.Fire)
-	tx.OnCommit(ss.jobs.Changed.Fire)
+	tx.OnCommit(ss.Jobs.Changed.Fire)
 	err := queue.Delete(tx, dueKey(s))
 	if s.NextRun = nil; !next.IsZero() {
 		s.NextRun = timestamppb.New(next)
 		err = errors.Join(err, queue.Put(tx, dueKey(s), new(key(s))))
 	}
-	return errors.Join(err, table.Put(tx, key(s), s), postNext(tx, ss.turns.Agents, s.GetAgent()))
+	return errors.Join(err, table.Put(tx, key(s), s), postNext(tx, ss.Agents, s.GetAgent()))
 }
 
 func (ss *Schedules) remove(tx *store.Tx, s *squadv1.Schedule) error {
-	return errors.Join(ss.put(tx, s, time.Time{}), table.Delete(tx, key(s)), ss.jobs.Forget(tx, ref(s)))
+	return errors.Join(ss.put(tx, s, time.Time{}), table.Delete(tx, key(s)), ss.Jobs.Forget(tx, ref(s)))
 }
 
 // check returns a schedule as it would be saved, and what would not go as one might expect.
@@ -90,8 +104,8 @@ func (ss *Schedules) check(given *squadv1.Schedule) (s *squadv1.Schedule, t time
 	s = &squadv1.Schedule{}
 	proto.Merge(s, given)
 	s.NextRun, s.Runs, s.Summary, s.IfMissed = nil, nil, "", strings.ToLower(strings.TrimSpace(cmp.Or(s.GetIfMissed(), runOnce)))
-	s.TimeZone = cmp.Or(strings.TrimSpace(s.GetTimeZone()), ss.jobs.Rota.Location().String())
-	if s.Agent, err = ss.turns.Agents.Resolve(s.GetAgent()); err != nil {
+	s.TimeZone = cmp.Or(strings.TrimSpace(s.GetTimeZone()), ss.Jobs.Rota.Location().String())
+	if s.Agent, err = ss.Agents.Resolve(s.GetAgent()); err != nil {
 		return nil, t, nil, err
 	}
 	if s.Name, err = job.Name(s.GetName()); err != nil {
@@ -109,7 +123,7 @@ func (ss *Schedules) check(given *squadv1.Schedule) (s *squadv1.Schedule, t time
 	if _, err := readLength(s.GetIfMissed()); err != nil && s.GetIfMissed() != runOnce && s.GetIfMissed() != skip {
 		return nil, t, nil, fault.Invalid.New(`if_missed: %.40q is not "run", "skip" or a length of time such as "2h"`, s.GetIfMissed())
 	}
-	if warnings, err = ss.jobs.Check(s.GetAgent(), s.GetJob()); err != nil {
+	if warnings, err = ss.Jobs.Check(s.GetAgent(), s.GetJob()); err != nil {
 		return nil, t, nil, err
 	}
 	return s, t, append(warnings, ss.outsideRota(s, t)...), nil
@@ -118,9 +132,9 @@ func (ss *Schedules) check(given *squadv1.Schedule) (s *squadv1.Schedule, t time
 func (ss *Schedules) outsideRota(s *squadv1.Schedule, t times) []string {
 	at := t.next(time.Now())
 	for n := 0; n < foreseen && !at.IsZero() && !s.GetJob().GetIgnoreRota(); n, at = n+1, t.next(at) {
-		if !ss.jobs.Rota.Open(at) {
+		if !ss.Jobs.Rota.Open(at) {
 			return []string{fmt.Sprintf("It falls outside the rota: the run due %s will wait until %s. With ignore_rota it would not.",
-				hours.Clock(at.In(t.zone)), hours.Clock(ss.jobs.Rota.Opens(at)))}
+				hours.Clock(at.In(t.zone)), hours.Clock(ss.Jobs.Rota.Opens(at)))}
 		}
 	}
 	return nil
@@ -136,7 +150,7 @@ func (ss *Schedules) Create(given *squadv1.Schedule) (*squadv1.Schedule, []strin
 	if !s.GetPaused() {
 		next = t.next(time.Now())
 	}
-	return s, warnings, ss.turns.DB.Update(func(tx *store.Tx) error {
+	return s, warnings, ss.DB.Update(func(tx *store.Tx) error {
 		if err := ss.makeRoom(tx, s); err != nil {
 			return err
 		}
@@ -147,12 +161,12 @@ func (ss *Schedules) Create(given *squadv1.Schedule) (*squadv1.Schedule, []strin
 // makeRoom frees a schedule's name and place. One-shots that are over give way, and nothing else.
 func (ss *Schedules) makeRoom(tx *store.Tx, s *squadv1.Schedule) error {
 	all, err := table.List(tx, store.Range{Prefix: store.Name(s.GetAgent())})
-	if err := cmp.Or(err, ss.turns.Agents.Check(tx, s.GetAgent())); err != nil {
+	if err := cmp.Or(err, ss.Agents.Check(tx, s.GetAgent())); err != nil {
 		return err
 	}
 	var spare *squadv1.Schedule
 	for _, old := range all {
-		run, err := ss.jobs.Unfinished(tx, ref(old))
+		run, err := ss.Jobs.Unfinished(tx, ref(old))
 		over := run == nil && old.GetNextRun() == nil && !old.GetPaused()
 		switch {
 		case err != nil:
@@ -176,11 +190,11 @@ func (ss *Schedules) makeRoom(tx *store.Tx, s *squadv1.Schedule) error {
 
 // list returns the schedules in a range of keys, each with its latest run.
 func (ss *Schedules) list(r store.Range) ([]*squadv1.Schedule, error) {
-	return store.Read(ss.turns.DB, func(tx *store.Tx) ([]*squadv1.Schedule, error) {
+	return store.Read(ss.DB, func(tx *store.Tx) ([]*squadv1.Schedule, error) {
 		all, err := table.List(tx, r)
 		for _, s := range all {
 			if err == nil {
-				s.Runs, err = ss.jobs.Runs(tx, ref(s), true)
+				s.Runs, err = ss.Jobs.Runs(tx, ref(s), true)
 			}
 		}
 		return all, err
@@ -189,18 +203,18 @@ func (ss *Schedules) list(r store.Range) ([]*squadv1.Schedule, error) {
 
 // Get returns a schedule with all of its runs that are on record.
 func (ss *Schedules) Get(agent, name string) (*squadv1.Schedule, error) {
-	return store.Read(ss.turns.DB, func(tx *store.Tx) (*squadv1.Schedule, error) {
+	return store.Read(ss.DB, func(tx *store.Tx) (*squadv1.Schedule, error) {
 		s, err := job.Find(tx, table, "schedule", agent, name)
 		if err == nil {
-			s.Summary = ss.jobs.Describe(s.GetJob())
-			s.Runs, err = ss.jobs.Runs(tx, ref(s), false)
+			s.Summary = ss.Jobs.Describe(s.GetJob())
+			s.Runs, err = ss.Jobs.Runs(tx, ref(s), false)
 		}
 		return s, err
 	})
 }
 
 func (ss *Schedules) edit(agent, name string, fn func(*store.Tx, *squadv1.Schedule) error) error {
-	return ss.turns.DB.Update(func(tx *store.Tx) error {
+	return ss.DB.Update(func(tx *store.Tx) error {
 		s, err := job.Find(tx, table, "schedule", agent, name)
 		if err != nil {
 			return err
@@ -216,7 +230,7 @@ func (ss *Schedules) Pause(agent, name string, paused bool) error {
 			return nil
 		}
 		if s.Paused = paused; paused {
-			return errors.Join(ss.put(tx, s, time.Time{}), ss.jobs.Cancel(tx, ref(s), "it was paused"))
+			return errors.Join(ss.put(tx, s, time.Time{}), ss.Jobs.Cancel(tx, ref(s), "it was paused"))
 		}
 		t, err := readTimes(s)
 		if err != nil {
@@ -229,14 +243,14 @@ func (ss *Schedules) Pause(agent, name string, paused bool) error {
 // RunNow starts a run whatever the rota says. The schedule's next time stays.
 func (ss *Schedules) RunNow(agent, name string) error {
 	return ss.edit(agent, name, func(tx *store.Tx, s *squadv1.Schedule) error {
-		run, err := ss.jobs.Unfinished(tx, ref(s))
+		run, err := ss.Jobs.Unfinished(tx, ref(s))
 		if err != nil {
 			return err
 		}
 		if run != nil && run.GetState() != job.Waiting {
 			return fault.Precondition.New("the last run of %s has not finished; wait for it, or end it with `squad stop %s`", s.GetName(), agent)
 		}
-		return ss.jobs.StartNow(tx, firing(s))
+		return ss.Jobs.StartNow(tx, firing(s))
 	})
 }
 

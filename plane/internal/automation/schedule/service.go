@@ -30,7 +30,7 @@ func (s service) CreateSchedule(_ context.Context, req *squadv1.CreateScheduleRe
 func (s service) ListSchedules(_ context.Context, req *squadv1.ListSchedulesRequest) (*squadv1.ListSchedulesResponse, error) {
 	r := store.Range{Limit: paging.Size(req.GetPageSize(), paging.Most), Bytes: paging.Bytes}
 	if req.GetAgent() != "" {
-		name, err := s.ss.turns.Agents.Resolve(req.GetAgent())
+		name, err := s.ss.Agents.Resolve(req.GetAgent())
 		if err != nil {
 			return nil, err
 		}
@@ -42,7 +42,7 @@ func (s service) ListSchedules(_ context.Context, req *squadv1.ListSchedulesRequ
 		return nil, fault.Invalid.New("the page token is not one that this plane gave")
 	}
 	all, err := s.ss.list(r)
-	resp := &squadv1.ListSchedulesResponse{Schedules: all, Rota: s.ss.jobs.Rota.Describe()}
+	resp := &squadv1.ListSchedulesResponse{Schedules: all, Rota: s.ss.Jobs.Rota.Describe()}
 	if err != nil || len(all) == 0 {
 		return resp, err
 	}
@@ -56,7 +56,7 @@ func (s service) ListSchedules(_ context.Context, req *squadv1.ListSchedulesRequ
 
 // after does something to a schedule, and returns it as it then is.
 func (s service) after(agent, name string, do func(agent, name string) error) (*squadv1.Schedule, error) {
-	agent, err := s.ss.turns.Agents.Resolve(agent)
+	agent, err := s.ss.Agents.Resolve(agent)
 	if err == nil {
 		err = do(agent, name)
 	}
@@ -82,7 +82,7 @@ func (s service) RunSchedule(_ context.Context, req *squadv1.RunScheduleRequest)
 }
 
 func (s service) DeleteSchedule(_ context.Context, req *squadv1.DeleteScheduleRequest) (*squadv1.DeleteScheduleResponse, error) {
-	agent, err := s.ss.turns.Agents.Resolve(req.GetAgent())
+	agent, err := s.ss.Agents.Resolve(req.GetAgent())
 	if err != nil {
 		return nil, err
 	}
@@ -90,5 +90,5 @@ func (s service) DeleteSchedule(_ context.Context, req *squadv1.DeleteScheduleRe
 }
 
 func (s service) WatchSchedules(_ *squadv1.WatchSchedulesRequest, stream squadv1.ScheduleService_WatchSchedulesServer) error {
-	return s.ss.jobs.Changed.Each(stream.Context(), func() error { return stream.Send(&squadv1.WatchSchedulesResponse{}) })
+	return s.ss.Jobs.Changed.Each(stream.Context(), func() error { return stream.Send(&squadv1.WatchSchedulesResponse{}) })
 }

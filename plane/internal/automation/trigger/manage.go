@@ -47,7 +47,7 @@ func (ts *Triggers) describe(t *squadv1.Trigger) string {
 	if t.GetPaused() {
 		said = "paused · " + said
 	}
-	return said + " · " + ts.jobs.Describe(t.GetJob())
+	return said + " · " + ts.Jobs.Describe(t.GetJob())
 }
 
 // Describe words an agent's triggers, one a line, for the agent too.
@@ -58,7 +58,7 @@ func (ts *Triggers) Describe(agent string) string {
 	}
 	lines := make([]string, len(all))
 	for i, t := range all {
-		lines[i] = fmt.Sprintf("%s: %s · %s", t.GetName(), ts.describe(t), job.Latest(t.GetRuns(), ts.jobs.Rota.Location()))
+		lines[i] = fmt.Sprintf("%s: %s · %s", t.GetName(), ts.describe(t), job.Latest(t.GetRuns(), ts.Jobs.Rota.Location()))
 	}
 	return strings.Join(lines, "\n")
 }
@@ -137,7 +137,7 @@ func (ts *Triggers) newTool() *tool.Tool {
 func (ts *Triggers) Command() command.Command {
 	return command.Command{
 		Name: "trigger", Usage: "[add …|show|pause|resume|remove name]", Summary: "what it does when a matching mail or webhook arrives",
-		Run: ts.command, Complete: job.Complete(ts.turns.DB, table, "show", "pause", "resume", "remove"),
+		Run: ts.command, Complete: job.Complete(ts.DB, table, "show", "pause", "resume", "remove"),
 	}
 }
 
@@ -165,7 +165,7 @@ func (ts *Triggers) command(_ context.Context, c command.Call) (string, error) {
 		return "", command.ErrUsage
 	case verb == "show":
 		t, err := ts.get(c.Agent, c.Arg(1))
-		return ts.describe(t) + "\n" + job.History(t.GetRuns(), ts.jobs.Rota.Location()), err
+		return ts.describe(t) + "\n" + job.History(t.GetRuns(), ts.Jobs.Rota.Location()), err
 	default:
 		return ts.change(c.Agent, request{Action: verb, Name: c.Arg(1)})
 	}

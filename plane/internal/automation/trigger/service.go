@@ -24,7 +24,7 @@ func (s service) SaveTrigger(_ context.Context, req *squadv1.SaveTriggerRequest)
 }
 
 func (s service) ListTriggers(_ context.Context, req *squadv1.ListTriggersRequest) (*squadv1.ListTriggersResponse, error) {
-	name, err := s.ts.turns.Agents.Resolve(req.GetAgent())
+	name, err := s.ts.Agents.Resolve(req.GetAgent())
 	if err != nil {
 		return nil, err
 	}
@@ -33,7 +33,7 @@ func (s service) ListTriggers(_ context.Context, req *squadv1.ListTriggersReques
 }
 
 func (s service) PauseTrigger(_ context.Context, req *squadv1.PauseTriggerRequest) (*squadv1.PauseTriggerResponse, error) {
-	name, err := s.ts.turns.Agents.Resolve(req.GetAgent())
+	name, err := s.ts.Agents.Resolve(req.GetAgent())
 	if err != nil {
 		return nil, err
 	}
@@ -41,7 +41,7 @@ func (s service) PauseTrigger(_ context.Context, req *squadv1.PauseTriggerReques
 }
 
 func (s service) DeleteTrigger(_ context.Context, req *squadv1.DeleteTriggerRequest) (*squadv1.DeleteTriggerResponse, error) {
-	name, err := s.ts.turns.Agents.Resolve(req.GetAgent())
+	name, err := s.ts.Agents.Resolve(req.GetAgent())
 	if err != nil {
 		return nil, err
 	}

@@ -22,8 +22,9 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/base/text"
 	"github.com/squadplane/squad/plane/internal/core/agent"
+	"github.com/squadplane/squad/plane/internal/core/command"
+	"github.com/squadplane/squad/plane/internal/core/feature"
 	"github.com/squadplane/squad/plane/internal/core/tool"
-	"github.com/squadplane/squad/plane/internal/loop/turn"
 	"github.com/squadplane/squad/proto/show"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
@@ -66,31 +67,42 @@ type Item struct {
 	Reply *squadv1.Destination
 }
 
+// Deps are the parts of the plane that triggers use.
+type Deps struct {
+	DB     *store.DB
+	Agents *agent.Registry
+	Jobs   *job.Runner
+}
+
 // Triggers holds every agent's triggers. Add sources while wiring, before it is used.
 type Triggers struct {
-	turns   *turn.Runner
-	jobs    *job.Runner
+	Deps
+	Feature feature.Feature
 	sources map[string]Source
-	// Tool is manage_triggers.
-	Tool *tool.Tool
+	// tool is manage_triggers, whose description lists the sources.
+	tool *tool.Tool
 	// Changed fires when a trigger is saved, paused or resumed, for a source that has to look for items.
 	Changed broadcast.Signal
 }
 
 // New returns the triggers.
-func New(turns *turn.Runner, jobs *job.Runner) *Triggers {
-	turns.Agents.Hook(agent.Hooks{Purge: func(tx *store.Tx, name string) error {
+func New(deps Deps) *Triggers {
+	ts := &Triggers{Deps: deps, sources: map[string]Source{}}
+	ts.Agents.Hook(agent.Hooks{Purge: func(tx *store.Tx, name string) error {
 		return errors.Join(table.DeleteAll(tx, store.Name(name)), threads.Forget(tx, store.Name(name)))
 	}})
-	ts := &Triggers{turns: turns, jobs: jobs, sources: map[string]Source{}}
-	ts.Tool = ts.newTool()
+	ts.tool = ts.newTool()
+	ts.Feature = feature.Feature{
+		Tools: []*tool.Tool{ts.tool}, Commands: []command.Command{ts.Command()},
+		Facts: []feature.Fact{{Label: "triggers", Tell: ts.Describe}}, Service: ts.Register,
+	}
 	return ts
 }
 
 // AddSource lets triggers name a source.
 func (ts *Triggers) AddSource(s Source) {
 	ts.sources[s.Name] = s
-	ts.Tool.Description += fmt.Sprintf("\n%s: %s", s.Name, strings.Join(s.Fields, ", "))
+	ts.tool.Description += fmt.Sprintf("\n%s: %s", s.Name, strings.Join(s.Fields, ", "))
 }
 
 func (ts *Triggers) sourceNames() []string { return slices.Sorted(maps.Keys(ts.sources)) }
@@ -157,7 +169,7 @@ func (ts *Triggers) fire(tx *store.Tx, t *squadv1.Trigger, item Item) error {
 		f.Draft = proto.CloneOf(item.Reply)
 		f.Draft.Draft = true
 	}
-	return ts.jobs.Start(tx, f)
+	return ts.Jobs.Start(tx, f)
 }
 
 // fieldsUsed lists the fields of an item that fill a runnable's arguments.
@@ -170,7 +182,7 @@ func (ts *Triggers) check(given *squadv1.Trigger) (t *squadv1.Trigger, warnings 
 	t = &squadv1.Trigger{}
 	proto.Merge(t, given)
 	t.Source, t.Runs = strings.ToLower(strings.TrimSpace(t.GetSource())), nil
-	if t.Agent, err = ts.turns.Agents.Resolve(t.GetAgent()); err != nil {
+	if t.Agent, err = ts.Agents.Resolve(t.GetAgent()); err != nil {
 		return nil, nil, err
 	}
 	if t.Name, err = job.Name(t.GetName()); err != nil {
@@ -191,7 +203,7 @@ func (ts *Triggers) check(given *squadv1.Trigger) (t *squadv1.Trigger, warnings 
 			return nil, nil, fault.Invalid.New("args: %s has no field %.40q; %s", source.Name, field, show.Hint(field, source.Fields))
 		}
 	}
-	if warnings, err = ts.jobs.Check(t.GetAgent(), t.GetJob()); err != nil {
+	if warnings, err = ts.Jobs.Check(t.GetAgent(), t.GetJob()); err != nil {
 		return nil, nil, err
 	}
 	if source.Check != nil {
@@ -199,8 +211,8 @@ func (ts *Triggers) check(given *squadv1.Trigger) (t *squadv1.Trigger, warnings 
 			warnings = append(warnings, fmt.Sprintf("Nothing can set it off yet: %s.", err))
 		}
 	}
-	if now := time.Now(); !t.GetJob().GetIgnoreRota() && !ts.jobs.Rota.Open(now) {
-		warnings = append(warnings, fmt.Sprintf("It is outside the rota now, so a match waits until %s; ignore_rota would run it at once.", hours.Clock(ts.jobs.Rota.Opens(now))))
+	if now := time.Now(); !t.GetJob().GetIgnoreRota() && !ts.Jobs.Rota.Open(now) {
+		warnings = append(warnings, fmt.Sprintf("It is outside the rota now, so a match waits until %s; ignore_rota would run it at once.", hours.Clock(ts.Jobs.Rota.Opens(now))))
 	}
 	return t, warnings, nil
 }
@@ -226,9 +238,9 @@ func (ts *Triggers) Save(given *squadv1.Trigger) (*squadv1.Trigger, []string, er
 	if err != nil {
 		return nil, nil, err
 	}
-	return t, warnings, ts.turns.DB.Update(func(tx *store.Tx) error {
+	return t, warnings, ts.DB.Update(func(tx *store.Tx) error {
 		tx.OnCommit(ts.Changed.Fire)
-		if err := errors.Join(ts.turns.Agents.Check(tx, t.GetAgent()), table.Put(tx, key(t), t)); err != nil {
+		if err := errors.Join(ts.Agents.Check(tx, t.GetAgent()), table.Put(tx, key(t), t)); err != nil {
 			return err
 		}
 		if len(table.Keys(tx, store.Range{Prefix: store.Name(t.GetAgent())})) > maxTriggers {
@@ -240,11 +252,11 @@ func (ts *Triggers) Save(given *squadv1.Trigger) (*squadv1.Trigger, []string, er
 
 // List returns an agent's triggers, each with its latest run.
 func (ts *Triggers) List(name string) ([]*squadv1.Trigger, error) {
-	return store.Read(ts.turns.DB, func(tx *store.Tx) ([]*squadv1.Trigger, error) {
+	return store.Read(ts.DB, func(tx *store.Tx) ([]*squadv1.Trigger, error) {
 		all, err := table.List(tx, store.Range{Prefix: store.Name(name)})
 		for _, t := range all {
 			if err == nil {
-				t.Runs, err = ts.jobs.Runs(tx, ref(t), true)
+				t.Runs, err = ts.Jobs.Runs(tx, ref(t), true)
 			}
 		}
 		return all, err
@@ -252,10 +264,10 @@ func (ts *Triggers) List(name string) ([]*squadv1.Trigger, error) {
 }
 
 func (ts *Triggers) get(agent, name string) (*squadv1.Trigger, error) {
-	return store.Read(ts.turns.DB, func(tx *store.Tx) (*squadv1.Trigger, error) {
+	return store.Read(ts.DB, func(tx *store.Tx) (*squadv1.Trigger, error) {
 		t, err := job.Find(tx, table, "trigger", agent, name)
 		if err == nil {
-			t.Runs, err = ts.jobs.Runs(tx, ref(t), false)
+			t.Runs, err = ts.Jobs.Runs(tx, ref(t), false)
 		}
 		return t, err
 	})
@@ -263,14 +275,14 @@ func (ts *Triggers) get(agent, name string) (*squadv1.Trigger, error) {
 
 // Pause pauses or resumes a trigger.
 func (ts *Triggers) Pause(agent, name string, paused bool) error {
-	return ts.turns.DB.Update(func(tx *store.Tx) error {
+	return ts.DB.Update(func(tx *store.Tx) error {
 		t, err := job.Find(tx, table, "trigger", agent, name)
 		if err != nil {
 			return err
 		}
 		tx.OnCommit(ts.Changed.Fire)
 		if t.Paused = paused; paused {
-			err = ts.jobs.Cancel(tx, ref(t), "it was paused")
+			err = ts.Jobs.Cancel(tx, ref(t), "it was paused")
 		}
 		return errors.Join(err, table.Put(tx, key(t), t))
 	})
@@ -278,11 +290,11 @@ func (ts *Triggers) Pause(agent, name string, paused bool) error {
 
 // Delete removes a trigger.
 func (ts *Triggers) Delete(agent, name string) error {
-	return ts.turns.DB.Update(func(tx *store.Tx) error {
+	return ts.DB.Update(func(tx *store.Tx) error {
 		t, err := job.Find(tx, table, "trigger", agent, name)
 		if err != nil {
 			return err
 		}
-		return errors.Join(table.Delete(tx, key(t)), threads.Forget(tx, key(t)), ts.jobs.Forget(tx, ref(t)))
+		return errors.Join(table.Delete(tx, key(t)), threads.Forget(tx, key(t)), ts.Jobs.Forget(tx, ref(t)))
 	})
 }

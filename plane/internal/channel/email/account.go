@@ -199,7 +199,7 @@ func (b *Mailbox) Write(ctx context.Context, o mail.Outgoing, send bool) error {
 		return err
 	}
 	if err := b.file(ctx, l, "sent", letter); err != nil {
-		b.Turns.Feed.Say(feed.Line{Agent: b.Holder(), Label: channel, Text: "a mail was sent, but its copy is not in Sent: " + err.Error(), Failed: true})
+		b.Feed.Say(feed.Line{Agent: b.Holder(), Label: channel, Text: "a mail was sent, but its copy is not in Sent: " + err.Error(), Failed: true})
 	}
 	return nil
 }

@@ -19,9 +19,16 @@ import (
 	"github.com/squadplane/squad/plane/internal/channel/mail"
 	"github.com/squadplane/squad/plane/internal/channel/pairing"
 	"github.com/squadplane/squad/plane/internal/core/agent"
+	"github.com/squadplane/squad/plane/internal/core/approval"
+	"github.com/squadplane/squad/plane/internal/core/command"
 	"github.com/squadplane/squad/plane/internal/core/dialer"
+	"github.com/squadplane/squad/plane/internal/core/doctor"
+	"github.com/squadplane/squad/plane/internal/core/feature"
+	"github.com/squadplane/squad/plane/internal/core/feed"
+	"github.com/squadplane/squad/plane/internal/core/inbox"
+	"github.com/squadplane/squad/plane/internal/core/secret"
+	"github.com/squadplane/squad/plane/internal/core/settings"
 	"github.com/squadplane/squad/plane/internal/loop/outbox"
-	"github.com/squadplane/squad/plane/internal/loop/turn"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
@@ -61,14 +68,20 @@ func change(tx *store.Tx, edit func(*state) error) error {
 	return states.Put(tx, stateKey, s)
 }
 
-// Deps is what the channel plugs into.
+// Deps are the parts of the plane that email uses.
 type Deps struct {
-	Turns     *turn.Runner
-	Outbox    *outbox.Outbox
-	Triggers  *trigger.Triggers
-	Network   *dialer.Network
-	Finder    Finder
-	WriteFile turn.FileWriter
+	DB       *store.DB
+	Settings *settings.Store
+	Secrets  *secret.Vault
+	Agents   *agent.Registry
+	Feed     *feed.Feed
+	Desk     *approval.Desk
+	Turns    inbox.Deliverer
+	Outbox   *outbox.Outbox
+	Triggers *trigger.Triggers
+	Mail     *mail.Tools
+	Network  *dialer.Network
+	Finder   Finder
 }
 
 // Mailbox is the channel.
@@ -81,13 +94,13 @@ type Mailbox struct {
 	connecting sync.Mutex
 }
 
-// New plugs the channel into the outbox, the triggers and the desk.
-func New(deps Deps) *Mailbox {
+// New returns the channel, and adds it to the outbox, the triggers, the desk and the mail tools.
+func New(deps Deps) feature.Feature {
 	b := &Mailbox{Deps: deps}
-	b.Turns.Settings.Check(b.check)
-	b.Turns.Settings.OnChange(b.changed.Fire)
-	b.Turns.Secrets.OnChange(b.changed.Fire)
-	b.Turns.Secrets.InUse(func() []string {
+	b.Settings.Check(b.check)
+	b.Settings.OnChange(b.changed.Fire)
+	b.Secrets.OnChange(b.changed.Fire)
+	b.Secrets.InUse(func() []string {
 		if b.connected() != nil {
 			return nil
 		}
@@ -95,18 +108,22 @@ func New(deps Deps) *Mailbox {
 	})
 	b.Outbox.Handle(channel, outbox.Channel{Send: b.send, Drafts: true, Check: func(string, *squadv1.Destination) error { return b.connected() }})
 	b.Triggers.AddSource(mail.Source(channel, func(string) error { return b.connected() }))
-	b.Turns.Desk.OnRaise(b.tellOfCard)
+	b.Desk.OnRaise(b.tellOfCard)
 	// A later agent of the same name is not the one that was given the tools.
-	b.Turns.Agents.Hook(agent.Hooks{Remove: func(_ context.Context, name string, purge bool) error {
+	b.Agents.Hook(agent.Hooks{Remove: func(_ context.Context, name string, purge bool) error {
 		if !purge || b.settings().GetAgent() != name {
 			return nil
 		}
 		return b.Give("")
 	}})
-	return b
+	b.Mail.Add(channel, b)
+	return feature.Feature{
+		Commands: []command.Command{b.Command()}, Facts: []feature.Fact{{Label: channel, Tell: b.AddressOf}},
+		Service: b.Register, Checks: []doctor.Check{{Name: channel, Run: b.Examine}}, Loop: b.Run,
+	}
 }
 
-func (b *Mailbox) settings() *squadv1.EmailSettings { return b.Turns.Settings.Current().GetEmail() }
+func (b *Mailbox) settings() *squadv1.EmailSettings { return b.Settings.Current().GetEmail() }
 
 func (b *Mailbox) connected() error {
 	if b.settings().GetAddress() == "" {
@@ -125,7 +142,7 @@ func (b *Mailbox) Get() (*squadv1.Mailbox, error) {
 	if b.connected() != nil {
 		return nil, nil
 	}
-	s, err := store.Read(b.Turns.DB, load)
+	s, err := store.Read(b.DB, load)
 	return &squadv1.Mailbox{Settings: b.settings(), Problem: *cmp.Or(b.problem.Load(), new("")), Dropped: s.Dropped}, err
 }
 
@@ -181,19 +198,19 @@ func (b *Mailbox) Connect(ctx context.Context, req *squadv1.ConnectMailboxReques
 	}
 	given := strings.TrimSpace(req.GetPassword())
 	if l.password = given; given == "" {
-		if l.password, err = b.Turns.Secrets.Get(passwordName); err != nil {
+		if l.password, err = b.Secrets.Get(passwordName); err != nil {
 			return fault.Precondition.New("%w", &noPassword{l})
 		}
 	}
 	at, err := b.verify(ctx, l)
 	if err == nil && given != "" {
-		err = b.Turns.Secrets.Set(passwordName, []byte(given))
+		err = b.Secrets.Set(passwordName, []byte(given))
 	}
 	if err != nil {
 		return err
 	}
 	b.problem.Store(nil)
-	return b.Turns.Settings.UpdateWith(func(s *squadv1.Settings) error {
+	return b.Settings.UpdateWith(func(s *squadv1.Settings) error {
 		s.Email = cmp.Or(s.Email, next)
 		s.Email.Address, s.Email.Imap, s.Email.Smtp, s.Email.User = next.Address, next.Imap, next.Smtp, next.User
 		return nil
@@ -229,7 +246,7 @@ func (b *Mailbox) Pair() (string, error) {
 		return "", err
 	}
 	kept, phrase := pairing.New()
-	return phrase, b.Turns.DB.Update(func(tx *store.Tx) error {
+	return phrase, b.DB.Update(func(tx *store.Tx) error {
 		return change(tx, func(s *state) error {
 			s.Phrase = kept
 			return nil
@@ -241,19 +258,19 @@ func (b *Mailbox) Pair() (string, error) {
 func (b *Mailbox) Disconnect() error {
 	b.connecting.Lock()
 	defer b.connecting.Unlock()
-	err := b.Turns.Settings.UpdateWith(func(s *squadv1.Settings) error { s.Email = nil; return nil }, func(tx *store.Tx) error {
+	err := b.Settings.UpdateWith(func(s *squadv1.Settings) error { s.Email = nil; return nil }, func(tx *store.Tx) error {
 		return errors.Join(states.Delete(tx, stateKey), threads.DeleteAll(tx, nil), answered.DeleteAll(tx, nil))
 	})
 	return errors.Join(err, b.dropPassword())
 }
 
 func (b *Mailbox) passwordStored() bool {
-	return b.Turns.Secrets.Source(passwordName) == squadv1.SecretSource_SECRET_SOURCE_STORE
+	return b.Secrets.Source(passwordName) == squadv1.SecretSource_SECRET_SOURCE_STORE
 }
 
 func (b *Mailbox) dropPassword() error {
 	if !b.passwordStored() {
 		return nil
 	}
-	return b.Turns.Secrets.Delete(passwordName)
+	return b.Secrets.Delete(passwordName)
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/core/feed"
-	"github.com/squadplane/squad/sandbox/backoff"
+	"github.com/squadplane/squad/proto/backoff"
 )
 
 var reconnect = backoff.Policy{First: time.Second, Longest: 2 * time.Minute}
@@ -102,9 +102,9 @@ func (b *Mailbox) Run(ctx context.Context) {
 // report says once when listening stops working, and once when it works again.
 func (b *Mailbox) report(err error) {
 	if err != nil && b.problem.Swap(new(err.Error())) == nil {
-		b.Turns.Feed.Say(feed.Line{Label: channel, Text: "can't fetch mail: " + err.Error(), Failed: true})
+		b.Feed.Say(feed.Line{Label: channel, Text: "can't fetch mail: " + err.Error(), Failed: true})
 	} else if err == nil && b.problem.Swap(nil) != nil {
-		b.Turns.Feed.Say(feed.Line{Label: channel, Text: "listening again"})
+		b.Feed.Say(feed.Line{Label: channel, Text: "listening again"})
 	}
 }
 
@@ -145,7 +145,7 @@ func (b *Mailbox) follow(ctx context.Context, l login) error {
 	if err != nil {
 		return err
 	}
-	err = b.Turns.DB.Update(func(tx *store.Tx) error {
+	err = b.DB.Update(func(tx *store.Tx) error {
 		if !strings.EqualFold(ownAddress(b.settings()), l.address) {
 			return errGone
 		}
@@ -179,7 +179,7 @@ func (c *session) idle(more <-chan struct{}) error {
 // catchUp takes each new mail in a commit of its own, together with the cursor.
 func (b *Mailbox) catchUp(ctx context.Context, c *session, step func()) error {
 	step()
-	s, err := store.Read(b.Turns.DB, load)
+	s, err := store.Read(b.DB, load)
 	if err != nil {
 		return err
 	} else if s.Mailbox != c.mailbox() {
@@ -193,7 +193,7 @@ func (b *Mailbox) catchUp(ctx context.Context, c *session, step func()) error {
 	dropped := map[string]uint64{}
 	defer func() {
 		if len(dropped) > 0 {
-			b.Turns.Feed.Say(feed.Line{Label: channel, Text: "dropped: " + tally(dropped)})
+			b.Feed.Say(feed.Line{Label: channel, Text: "dropped: " + tally(dropped)})
 		}
 	}()
 	for _, uid := range slices.Sorted(slices.Values(found.AllUIDs())) {

@@ -30,11 +30,11 @@ func (b *Mailbox) pair(a *arrival, s *state) error {
 		}
 		line := feed.Line{Label: channel, Text: a.From + " is paired, and speaks as the operator"}
 		name := append(a.agents, "")[0]
-		return "", errors.Join(b.Turns.Feed.Add(tx, line),
+		return "", errors.Join(b.Feed.Add(tx, line),
 			b.answer(tx, a, name, "You are paired. What you write to "+b.AddressOf("NAME")+" is an instruction to the agent NAME."))
 	}
 	a.Subject = "Pairing" // the phrase may be in it
-	return b.Turns.Settings.UpdateWith(func(next *squadv1.Settings) error {
+	return b.Settings.UpdateWith(func(next *squadv1.Settings) error {
 		if set := next.GetEmail(); set != nil && failure == nil {
 			setSender(set, a.From, true)
 			set.AuthservIds = append(set.AuthservIds, learnt...)

@@ -16,7 +16,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/text"
 	"github.com/squadplane/squad/plane/internal/channel/mail"
 	"github.com/squadplane/squad/plane/internal/core/feed"
-	"github.com/squadplane/squad/plane/internal/loop/turn"
+	"github.com/squadplane/squad/plane/internal/core/inbox"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
@@ -90,7 +90,7 @@ func (b *Mailbox) tagged(addresses []string) (names []string) {
 	for _, address := range addresses {
 		tag, ours := strings.CutPrefix(address, own+"+")
 		name, at := strings.CutSuffix(tag, "@"+domain)
-		if a := b.Turns.Agents.Get(name); ours && at && a != nil && a.GetOrchestrator() == "" {
+		if a := b.Agents.Get(name); ours && at && a != nil && a.GetOrchestrator() == "" {
 			names = append(names, name)
 		}
 	}
@@ -115,19 +115,19 @@ func (b *Mailbox) take(ctx context.Context, a *arrival) error {
 	set := b.settings()
 	a.standing, a.doubt = standingOf(set, a.From), a.Verify(receivers(set))
 	a.agents, a.direct = b.tagged(slices.Concat(a.To, a.Cc, a.DeliveredTo())), b.tagged(a.To)
-	s, err := store.Read(b.Turns.DB, load)
+	s, err := store.Read(b.DB, load)
 	if err != nil {
 		return err
 	}
 	if s.Phrase.In(a.Subject + " " + a.BodyText()) {
 		return b.pair(a, s)
 	}
-	if repeat, _ := store.Read(b.Turns.DB, func(tx *store.Tx) (bool, error) { return a.repeat(tx), nil }); repeat {
+	if repeat, _ := store.Read(b.DB, func(tx *store.Tx) (bool, error) { return a.repeat(tx), nil }); repeat {
 		return b.commit(a, nil)
 	}
 	if a.saved = map[string]string{}; a.heard() {
 		for _, name := range a.agents {
-			a.saved[name] = a.Save(ctx, b.WriteFile, name)
+			a.saved[name] = a.Save(ctx, b.Mail.WriteFile, name)
 		}
 	}
 	if ctx.Err() != nil {
@@ -153,7 +153,7 @@ func (b *Mailbox) take(ctx context.Context, a *arrival) error {
 type handler func(*store.Tx, *arrival) (dropped string, _ error)
 
 func (b *Mailbox) commit(a *arrival, handle handler) error {
-	return b.Turns.DB.Update(func(tx *store.Tx) error { return advance(tx, a, handle) })
+	return b.DB.Update(func(tx *store.Tx) error { return advance(tx, a, handle) })
 }
 
 func advance(tx *store.Tx, a *arrival, handle handler) error {
@@ -190,7 +190,7 @@ func advance(tx *store.Tx, a *arrival, handle handler) error {
 }
 
 func (b *Mailbox) warn(tx *store.Tx, said string) error {
-	return b.Turns.Feed.Add(tx, feed.Line{Label: channel, Text: said, Failed: true})
+	return b.Feed.Add(tx, feed.Line{Label: channel, Text: said, Failed: true})
 }
 
 // route gives a mail to the triggers, or else to the agents that it is for.
@@ -257,8 +257,8 @@ func (b *Mailbox) offer(tx *store.Tx, a *arrival) (left []string, triggered bool
 	return left, true, a.remember(tx)
 }
 
-func (a *arrival) event(name string) turn.Event {
-	e := turn.Event{Agent: name, Origin: &squadv1.Origin{Channel: channel, Thread: a.threadID(), Sender: a.From, Trust: squadv1.Trust_TRUST_DATA}}
+func (a *arrival) event(name string) inbox.Event {
+	e := inbox.Event{Agent: name, Origin: &squadv1.Origin{Channel: channel, Thread: a.threadID(), Sender: a.From, Trust: squadv1.Trust_TRUST_DATA}}
 	saved := text.Head(a.saved[name], 64<<10)
 	if !a.instructs(name) {
 		if e.Text = strings.TrimSpace(a.Text() + "\n\n" + saved); a.standing == operator {

@@ -52,14 +52,14 @@ func (b *Mailbox) send(ctx context.Context, item *outbox.Item) error {
 		return outbox.Permanent(err)
 	}
 	// Every attempt has the same id, so a copy that a crash causes is known as one.
-	sum := sha256.Sum256(fmt.Append(nil, b.Turns.DB.PlaneID(), item.ID, item.Queued.UnixNano()))
+	sum := sha256.Sum256(fmt.Append(nil, b.DB.PlaneID(), item.ID, item.Queued.UnixNano()))
 	letter := mail.Letter{ID: fmt.Sprintf("%x@%s", sum[:16], mail.Domain(l.address)), From: l.address, To: []string{to}, Body: item.Text}
 	letter.Subject = item.Agent + ": " + strings.Replace(item.From, ":", " ", 1)
 	if item.Kind != outbox.Answer {
 		letter.Subject += " (" + string(item.Kind) + ")"
 	}
 	if id := item.To.GetThread(); id != "" {
-		t, err := store.Read(b.Turns.DB, func(tx *store.Tx) (*thread, error) { return threads.Get(tx, store.Name(id)) })
+		t, err := store.Read(b.DB, func(tx *store.Tx) (*thread, error) { return threads.Get(tx, store.Name(id)) })
 		if err != nil {
 			return err
 		} else if t != nil {

@@ -68,7 +68,7 @@ func (b *Mailbox) login() (l login, err error) {
 		return l, err
 	}
 	if l, err = loginOf(b.settings()); err == nil {
-		l.password, err = b.Turns.Secrets.Get(passwordName)
+		l.password, err = b.Secrets.Get(passwordName)
 	}
 	return l, err
 }
@@ -90,7 +90,7 @@ func (b *Mailbox) check(next *squadv1.Settings) error {
 			return fmt.Errorf("email.authserv_ids has %.80q, which is not a name like mx.example.com", id)
 		}
 	}
-	if name := set.GetAgent(); name != "" && name != b.settings().GetAgent() && b.Turns.Agents.Get(name) == nil {
+	if name := set.GetAgent(); name != "" && name != b.settings().GetAgent() && b.Agents.Get(name) == nil {
 		return fmt.Errorf("email.agent: there is no agent %.40q", name)
 	}
 	return nil
@@ -155,7 +155,7 @@ func receivers(set *squadv1.EmailSettings) []string {
 }
 
 func (b *Mailbox) edit(fn func(*squadv1.EmailSettings)) error {
-	return b.Turns.Settings.Update(func(s *squadv1.Settings) error {
+	return b.Settings.Update(func(s *squadv1.Settings) error {
 		s.Email = cmp.Or(s.Email, &squadv1.EmailSettings{})
 		fn(s.Email)
 		return nil

@@ -10,7 +10,6 @@ import (
 
 	"github.com/squadplane/squad/plane/internal/automation/trigger"
 	"github.com/squadplane/squad/plane/internal/base/text"
-	"github.com/squadplane/squad/plane/internal/loop/turn"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
@@ -41,7 +40,7 @@ func (m *Message) Item(agent, id string, verified bool, reply *squadv1.Destinati
 
 // Save writes the attachments to an agent's workspace, in the same place each time, and says where
 // each is or why it is not. What it says is outside text.
-func (m *Message) Save(ctx context.Context, write turn.FileWriter, agent string) string {
+func (m *Message) Save(ctx context.Context, write FileWriter, agent string) string {
 	ctx, cancel := context.WithTimeout(ctx, saveWithin)
 	defer cancel()
 	var lines []string

@@ -13,9 +13,9 @@ import (
 
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/base/text"
+	"github.com/squadplane/squad/plane/internal/core/feature"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/internal/loop/outbox"
-	"github.com/squadplane/squad/plane/internal/loop/turn"
 )
 
 const (
@@ -68,29 +68,31 @@ type choice struct {
 	Account string `json:"account,omitempty" jsonschema:"Only if you have both: outlook (the default) or email"`
 }
 
-// Tools gives the mail tools to whoever holds an account. Add accounts while wiring.
-type Tools struct {
-	outbox   *outbox.Outbox
-	write    turn.FileWriter
-	accounts map[string]Account
+// FileWriter puts a file in an agent's home.
+type FileWriter func(ctx context.Context, agent, path string, data []byte) error
+
+// Deps are the parts of the plane that the mail tools use.
+type Deps struct {
+	Outbox    *outbox.Outbox
+	WriteFile FileWriter
 	// Zone is the time zone in which times are read and shown.
 	Zone func() *time.Location
 }
 
-// NewTools plugs the tools into the gate.
-func NewTools(turns *turn.Runner, out *outbox.Outbox, write turn.FileWriter, zone func() *time.Location) *Tools {
-	ts := &Tools{outbox: out, write: write, accounts: map[string]Account{}, Zone: zone}
-	all := []*tool.Tool{
+// Tools gives the mail tools to whoever holds an account. Add accounts while wiring.
+type Tools struct {
+	Deps
+	Feature  feature.Feature
+	accounts map[string]Account
+}
+
+// New returns the tools.
+func New(deps Deps) *Tools {
+	ts := &Tools{Deps: deps, accounts: map[string]Account{}}
+	ts.Feature.Sources = []tool.Source{tool.When(func(agent string) bool { return len(ts.held(agent)) > 0 },
 		ts.searchTool(), ts.readTool(), ts.saveTool(),
 		ts.writeTool("draft_mail", "Leave a mail in Drafts, for the operator to send.", false), ts.writeTool("send_mail", "Send a mail.", true),
-	}
-	turns.MarkSending("send_mail")
-	turns.Gate.AddSource(func(agent string) []*tool.Tool {
-		if len(ts.held(agent)) == 0 {
-			return nil
-		}
-		return all
-	}, all...)
+	)}
 	return ts
 }
 
@@ -103,7 +105,7 @@ func (ts *Tools) held(agent string) []string {
 
 // Private refuses a reading whose findings could leave, in the answer, for anyone but the operator.
 func (ts *Tools) Private(call tool.Call) error {
-	if ts.outbox.Overheard(call.Origin) && !call.Approved {
+	if ts.Outbox.Overheard(call.Origin) && !call.Approved {
 		return fault.Refused.New("someone other than the operator reads this turn's answer, so the operator's mail and calendar are closed to it")
 	}
 	return nil
@@ -234,7 +236,7 @@ func (ts *Tools) readTool() *tool.Tool {
 func (ts *Tools) saveTool() *tool.Tool {
 	return ts.mailTool(tool.Spec[oneMail]{Name: "save_attachments", Description: "Save one mail's attachments in the workspace.", Writes: true},
 		func(ctx context.Context, call tool.Call, m *Message) string {
-			return cmp.Or(m.Save(ctx, ts.write, call.Agent), "It has no attachments.")
+			return cmp.Or(m.Save(ctx, ts.WriteFile, call.Agent), "It has no attachments.")
 		})
 }
 

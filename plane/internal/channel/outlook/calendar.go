@@ -59,19 +59,8 @@ type listedEvent struct {
 	IsAllDay, IsCancelled bool
 }
 
-func (o *Outlook) plugCalendar() {
-	both := []*tool.Tool{o.listTool(), o.createTool()}
-	o.turns.MarkSending("create_event") // attendees get an invitation
-	o.turns.Gate.AddSource(func(name string) []*tool.Tool {
-		if name == "" || o.Holder() != name {
-			return nil
-		}
-		return both
-	}, both...)
-}
-
 func (o *Outlook) describeEvent(e listedEvent) string {
-	when := o.tools.Clock(e.Start.time()) + " to " + o.tools.Clock(e.End.time())
+	when := o.Mail.Clock(e.Start.time()) + " to " + o.Mail.Clock(e.End.time())
 	if e.IsAllDay { // these have dates, and no zone
 		when = e.Start.time().Format("Mon 2006-01-02") + " to " + e.End.time().AddDate(0, 0, -1).Format("Mon 2006-01-02") + ", all day"
 	}
@@ -94,10 +83,10 @@ func (o *Outlook) describeEvent(e listedEvent) string {
 
 // span reads two times, of which the second must be the later.
 func (o *Outlook) span(start, end string) (from, to time.Time, err error) {
-	if from, err = o.tools.Time("start", start); err != nil {
+	if from, err = o.Mail.Time("start", start); err != nil {
 		return from, to, err
 	}
-	if to, err = o.tools.Time("end", end); err == nil && !to.After(from) {
+	if to, err = o.Mail.Time("end", end); err == nil && !to.After(from) {
 		err = fault.Invalid.New("end must be after start; a date alone means the midnight at which it begins")
 	}
 	return from, to, err
@@ -113,12 +102,12 @@ func (o *Outlook) listTool() *tool.Tool {
 		Summary: func(a args) string { return "from " + cmp.Or(a.Start, "now") },
 		Run: func(ctx context.Context, call tool.Call, a args) (tool.Result, error) {
 			start := cmp.Or(a.Start, time.Now().Format(time.RFC3339))
-			first, _ := o.tools.Time("start", start)
+			first, _ := o.Mail.Time("start", start)
 			from, to, err := o.span(start, cmp.Or(a.End, first.AddDate(0, 0, 7).Format(time.RFC3339)))
-			if err = cmp.Or(o.tools.Private(call), err); err != nil {
+			if err = cmp.Or(o.Mail.Private(call), err); err != nil {
 				return tool.Result{}, err
 			}
-			lines := []string{fmt.Sprintf("It is %s. Events from %s to %s:", o.tools.Clock(time.Now()), o.tools.Clock(from), o.tools.Clock(to))}
+			lines := []string{fmt.Sprintf("It is %s. Events from %s to %s:", o.Mail.Clock(time.Now()), o.Mail.Clock(from), o.Mail.Clock(to))}
 			path := "/me/calendarView" + query("startDateTime", from.UTC().Format(time.RFC3339), "endDateTime", to.UTC().Format(time.RFC3339), "$top", "100",
 				"$orderby", "start/dateTime", "$select", "subject,start,end,location,attendees,organizer,bodyPreview,isAllDay,isCancelled")
 			err = each(ctx, o, path, func(e listedEvent) bool {

@@ -76,7 +76,7 @@ func (s service) GetOutlook(context.Context, *squadv1.GetOutlookRequest) (*squad
 }
 
 func (s service) LoginOutlook(ctx context.Context, req *squadv1.LoginOutlookRequest) (*squadv1.LoginOutlookResponse, error) {
-	name, err := s.o.turns.Agents.Resolve(req.GetAgent())
+	name, err := s.o.Agents.Resolve(req.GetAgent())
 	if err == nil {
 		err = s.o.Login(ctx, name)
 	}
@@ -84,7 +84,7 @@ func (s service) LoginOutlook(ctx context.Context, req *squadv1.LoginOutlookRequ
 }
 
 func (s service) GiveOutlook(_ context.Context, req *squadv1.GiveOutlookRequest) (*squadv1.GiveOutlookResponse, error) {
-	name, err := s.o.turns.Agents.Resolve(req.GetAgent())
+	name, err := s.o.Agents.Resolve(req.GetAgent())
 	if err == nil {
 		err = s.o.Give(name)
 	}

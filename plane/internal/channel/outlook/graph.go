@@ -16,7 +16,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/text"
 	"github.com/squadplane/squad/plane/internal/channel/mail"
 	"github.com/squadplane/squad/plane/internal/core/tool"
-	"github.com/squadplane/squad/sandbox/backoff"
+	"github.com/squadplane/squad/proto/backoff"
 )
 
 const (

@@ -90,7 +90,7 @@ func (o *Outlook) Login(ctx context.Context, name string) error {
 			o.problem.Store(&line.Text)
 		}
 		o.pending.CompareAndSwap(a, nil)
-		o.turns.Feed.Say(line)
+		o.Feed.Say(line)
 	})
 	return nil
 }
@@ -111,10 +111,10 @@ func (o *Outlook) finish(ctx context.Context, config *oauth2.Config, a *attempt,
 	}
 	o.tokens.Lock()
 	defer o.tokens.Unlock()
-	return o.turns.DB.Update(func(tx *store.Tx) error {
+	return o.DB.Update(func(tx *store.Tx) error {
 		tx.OnCommit(func() { o.access, o.expires = token.AccessToken, token.Expiry })
-		return errors.Join(ctx.Err(), o.turns.Agents.Check(tx, name), o.change(tx, func(*login) *login {
-			return &login{Account: account, Agent: name, Refresh: o.turns.Secrets.Seal(sealedAs, []byte(token.RefreshToken))}
+		return errors.Join(ctx.Err(), o.Agents.Check(tx, name), o.change(tx, func(*login) *login {
+			return &login{Account: account, Agent: name, Refresh: o.Secrets.Seal(sealedAs, []byte(token.RefreshToken))}
 		}))
 	})
 }
@@ -136,7 +136,7 @@ func (o *Outlook) token(ctx context.Context, refused string) (string, error) {
 	if o.access != "" && o.access != refused && time.Until(o.expires) > time.Minute {
 		return o.access, nil
 	}
-	refresh, err := o.turns.Secrets.Unseal(sealedAs, l.Refresh)
+	refresh, err := o.Secrets.Unseal(sealedAs, l.Refresh)
 	if err != nil {
 		return "", fault.Precondition.New("the Outlook login was kept under another key file; `/outlook login` begins again")
 	}
@@ -146,9 +146,9 @@ func (o *Outlook) token(ctx context.Context, refused string) (string, error) {
 		return "", explain(err)
 	}
 	o.access, o.expires = fresh.AccessToken, fresh.Expiry
-	return o.access, o.turns.DB.Update(func(tx *store.Tx) error {
+	return o.access, o.DB.Update(func(tx *store.Tx) error {
 		return o.change(tx, func(l *login) *login {
-			l.Refresh = o.turns.Secrets.Seal(sealedAs, []byte(fresh.RefreshToken))
+			l.Refresh = o.Secrets.Seal(sealedAs, []byte(fresh.RefreshToken))
 			return l
 		})
 	})

@@ -18,10 +18,15 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/channel/mail"
 	"github.com/squadplane/squad/plane/internal/core/agent"
+	"github.com/squadplane/squad/plane/internal/core/command"
 	"github.com/squadplane/squad/plane/internal/core/dialer"
+	"github.com/squadplane/squad/plane/internal/core/doctor"
+	"github.com/squadplane/squad/plane/internal/core/feature"
+	"github.com/squadplane/squad/plane/internal/core/feed"
+	"github.com/squadplane/squad/plane/internal/core/secret"
 	"github.com/squadplane/squad/plane/internal/core/settings"
+	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/internal/loop/outbox"
-	"github.com/squadplane/squad/plane/internal/loop/turn"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
@@ -43,13 +48,24 @@ var (
 	key    = store.Name("login")
 )
 
+// Deps are the parts of the plane that Outlook uses.
+type Deps struct {
+	DB        *store.DB
+	Settings  *settings.Store
+	Secrets   *secret.Vault
+	Agents    *agent.Registry
+	Feed      *feed.Feed
+	Outbox    *outbox.Outbox
+	Triggers  *trigger.Triggers
+	Mail      *mail.Tools
+	Transport http.RoundTripper
+}
+
 // Outlook is the account.
 type Outlook struct {
-	turns    *turn.Runner
-	triggers *trigger.Triggers
-	tools    *mail.Tools
-	client   *http.Client
-	slots    chan struct{}
+	Deps
+	client *http.Client
+	slots  chan struct{}
 
 	login   atomic.Pointer[login]
 	problem atomic.Pointer[string]
@@ -62,19 +78,18 @@ type Outlook struct {
 	expires time.Time
 }
 
-// New plugs Outlook into the tools, the triggers and the outbox.
-func New(turns *turn.Runner, out *outbox.Outbox, triggers *trigger.Triggers, tools *mail.Tools, transport http.RoundTripper) (*Outlook, error) {
-	o := &Outlook{turns: turns, triggers: triggers, tools: tools, slots: make(chan struct{}, maxConcurrent)}
-	o.client = &http.Client{Transport: transport, Timeout: 3 * time.Minute, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-	stored, err := store.Read(turns.DB, func(tx *store.Tx) (*login, error) { return logins.Get(tx, key) })
+// New returns the calendar tools, and adds the account to the mail tools, the triggers and the outbox.
+func New(deps Deps) (feature.Feature, error) {
+	o := &Outlook{Deps: deps, slots: make(chan struct{}, maxConcurrent)}
+	o.client = &http.Client{Transport: o.Transport, Timeout: 3 * time.Minute, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	stored, err := store.Read(o.DB, func(tx *store.Tx) (*login, error) { return logins.Get(tx, key) })
 	o.login.Store(stored)
-	turns.Settings.Check(check)
-	turns.Settings.OnChange(triggers.Changed.Fire)
-	tools.Add(channel, o)
-	o.plugCalendar()
-	triggers.AddSource(mail.Source(channel, o.heldBy))
-	out.Handle(channel, outbox.Channel{Send: o.draftReply, Drafts: true})
-	turns.Agents.Hook(agent.Hooks{Purge: func(tx *store.Tx, name string) error {
+	o.Settings.Check(check)
+	o.Settings.OnChange(o.Triggers.Changed.Fire)
+	o.Mail.Add(channel, o)
+	o.Triggers.AddSource(mail.Source(channel, o.heldBy))
+	o.Outbox.Handle(channel, outbox.Channel{Send: o.draftReply, Drafts: true})
+	o.Agents.Hook(agent.Hooks{Purge: func(tx *store.Tx, name string) error {
 		return o.change(tx, func(l *login) *login {
 			if l != nil && l.Agent == name {
 				l.Agent = ""
@@ -82,10 +97,14 @@ func New(turns *turn.Runner, out *outbox.Outbox, triggers *trigger.Triggers, too
 			return l
 		})
 	}})
-	return o, err
+	return feature.Feature{
+		Sources:  []tool.Source{tool.When(func(name string) bool { return name != "" && o.Holder() == name }, o.listTool(), o.createTool())},
+		Commands: []command.Command{o.Command()}, Facts: []feature.Fact{{Label: channel, Tell: o.Describe}},
+		Service: o.Register, Checks: []doctor.Check{{Name: channel, Run: o.Examine}}, Loop: o.Run,
+	}, err
 }
 
-func (o *Outlook) settings() *squadv1.OutlookSettings { return o.turns.Settings.Current().GetOutlook() }
+func (o *Outlook) settings() *squadv1.OutlookSettings { return o.Settings.Current().GetOutlook() }
 
 func base(given, usual string) string {
 	return strings.TrimRight(cmp.Or(strings.TrimSpace(given), usual), "/")
@@ -124,7 +143,7 @@ func (o *Outlook) change(tx *store.Tx, edit func(*login) *login) error {
 	l = edit(l)
 	tx.OnCommit(func() { o.login.Store(l) })
 	if l == nil || l.Agent != before.Agent || l.Account != before.Account {
-		tx.OnCommit(o.triggers.Changed.Fire)
+		tx.OnCommit(o.Triggers.Changed.Fire)
 		err = cursors.Delete(tx, key)
 	}
 	if l == nil {
@@ -170,8 +189,8 @@ func (o *Outlook) Give(name string) error {
 	if o.login.Load() == nil {
 		return errLoggedOut()
 	}
-	return o.turns.DB.Update(func(tx *store.Tx) error {
-		return errors.Join(o.turns.Agents.Check(tx, name), o.change(tx, func(l *login) *login {
+	return o.DB.Update(func(tx *store.Tx) error {
+		return errors.Join(o.Agents.Check(tx, name), o.change(tx, func(l *login) *login {
 			if l != nil {
 				l.Agent = name
 			}
@@ -187,7 +206,7 @@ func (o *Outlook) Logout() error {
 	defer o.tokens.Unlock()
 	o.access = ""
 	o.problem.Store(nil)
-	return o.turns.DB.Update(func(tx *store.Tx) error { return o.change(tx, func(*login) *login { return nil }) })
+	return o.DB.Update(func(tx *store.Tx) error { return o.change(tx, func(*login) *login { return nil }) })
 }
 
 // Examine asks Graph who is logged in, for the doctor.

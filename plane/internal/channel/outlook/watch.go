@@ -37,7 +37,7 @@ func (o *Outlook) Run(ctx context.Context) {
 	defer o.waiting.Wait()
 	defer o.replace(nil)
 	for ctx.Err() == nil {
-		changed := o.triggers.Changed.Next()
+		changed := o.Triggers.Changed.Next()
 		var due <-chan time.Time
 		if wanted, err := o.look(ctx); wanted && ctx.Err() == nil {
 			every, _ := interval(o.settings())
@@ -45,7 +45,7 @@ func (o *Outlook) Run(ctx context.Context) {
 			if err == nil {
 				o.problem.Store(nil)
 			} else if o.problem.Swap(new(err.Error())) == nil {
-				o.turns.Feed.Say(feed.Line{Agent: o.Holder(), Label: channel, Text: "can't look for new mail: " + err.Error(), Failed: true})
+				o.Feed.Say(feed.Line{Agent: o.Holder(), Label: channel, Text: "can't look for new mail: " + err.Error(), Failed: true})
 			}
 		}
 		select {
@@ -62,8 +62,8 @@ func (o *Outlook) look(ctx context.Context) (wanted bool, _ error) {
 	if name == "" {
 		return false, nil
 	}
-	all, err := o.triggers.List(name)
-	at, readErr := store.Read(o.turns.DB, func(tx *store.Tx) (*cursor, error) { return cursors.Get(tx, key) })
+	all, err := o.Triggers.List(name)
+	at, readErr := store.Read(o.DB, func(tx *store.Tx) (*cursor, error) { return cursors.Get(tx, key) })
 	wanted = slices.ContainsFunc(all, func(t *squadv1.Trigger) bool { return t.GetSource() == channel && !t.GetPaused() })
 	switch err = cmp.Or(err, readErr); {
 	case err != nil:
@@ -71,10 +71,10 @@ func (o *Outlook) look(ctx context.Context) (wanted bool, _ error) {
 	case !wanted && at == nil:
 		return false, nil
 	case !wanted:
-		return false, o.turns.DB.Update(func(tx *store.Tx) error { return cursors.Delete(tx, key) })
+		return false, o.DB.Update(func(tx *store.Tx) error { return cursors.Delete(tx, key) })
 	case at == nil:
 		at = &cursor{time.Now().Add(-clockSlack)}
-		if err := o.turns.DB.Update(func(tx *store.Tx) error { return cursors.Put(tx, key, at) }); err != nil {
+		if err := o.DB.Update(func(tx *store.Tx) error { return cursors.Put(tx, key, at) }); err != nil {
 			return true, err
 		}
 	}
@@ -94,7 +94,7 @@ func (o *Outlook) look(ctx context.Context) (wanted bool, _ error) {
 
 // take offers one mail. One that can never be read or taken is set aside, and holds up no other.
 func (o *Outlook) take(ctx context.Context, name string, l listed) error {
-	if done, err := store.Read(o.turns.DB, func(tx *store.Tx) (bool, error) { return offered.Has(tx, key, l.ID), nil }); done || err != nil {
+	if done, err := store.Read(o.DB, func(tx *store.Tx) (bool, error) { return offered.Has(tx, key, l.ID), nil }); done || err != nil {
 		return err
 	}
 	m, err := mail.Read(ctx, o, l.ID)
@@ -102,7 +102,7 @@ func (o *Outlook) take(ctx context.Context, name string, l listed) error {
 		err = o.commit(name, l, func(tx *store.Tx) (err error) {
 			if !m.Echo() {
 				reply := &squadv1.Destination{Channel: channel, Thread: l.ID, Recipient: m.From}
-				_, err = o.triggers.Offer(tx, m.Item(name, l.ID, m.VerifyExchange() == nil, reply))
+				_, err = o.Triggers.Offer(tx, m.Item(name, l.ID, m.VerifyExchange() == nil, reply))
 			}
 			return err
 		})
@@ -111,12 +111,12 @@ func (o *Outlook) take(ctx context.Context, name string, l listed) error {
 		return err
 	}
 	return o.commit(name, l, func(tx *store.Tx) error {
-		return o.turns.Feed.Add(tx, feed.Line{Agent: name, Label: channel, Text: "a mail was set aside: " + err.Error(), Failed: true})
+		return o.Feed.Add(tx, feed.Line{Agent: name, Label: channel, Text: "a mail was set aside: " + err.Error(), Failed: true})
 	})
 }
 
 func (o *Outlook) commit(name string, l listed, handle func(*store.Tx) error) error {
-	return o.turns.DB.Update(func(tx *store.Tx) error {
+	return o.DB.Update(func(tx *store.Tx) error {
 		at, err := cursors.Get(tx, key)
 		if at == nil || o.Holder() != name {
 			return err

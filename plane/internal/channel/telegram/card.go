@@ -25,7 +25,7 @@ const (
 
 // owner names the agent whose bot shows a card. A worker has none, and uses its orchestrator's.
 func (b *Bots) owner(card *squadv1.Approval) string {
-	return cmp.Or(b.turns.Agents.Get(card.GetAgent()).GetOrchestrator(), card.GetAgent())
+	return cmp.Or(b.Agents.Get(card.GetAgent()).GetOrchestrator(), card.GetAgent())
 }
 
 // offer queues a new card for the paired account.
@@ -34,11 +34,11 @@ func (b *Bots) offer(tx *store.Tx, card *squadv1.Approval) error {
 	if rec == nil || rec.Operator.ID == 0 {
 		return err
 	}
-	return b.outbox.Mention(tx, outbox.Item{Agent: b.owner(card), Kind: cardItem, Text: card.GetId(), To: &squadv1.Destination{Channel: channel, Operator: true}})
+	return b.Outbox.Mention(tx, outbox.Item{Agent: b.owner(card), Kind: cardItem, Text: card.GetId(), To: &squadv1.Destination{Channel: channel, Operator: true}})
 }
 
 func (b *Bots) pending(id string) (*squadv1.Approval, error) {
-	return store.Read(b.turns.DB, func(tx *store.Tx) (*squadv1.Approval, error) { return approval.Find(tx, id) })
+	return store.Read(b.DB, func(tx *store.Tx) (*squadv1.Approval, error) { return approval.Find(tx, id) })
 }
 
 // card words a card, or nothing if it has been decided. What can't be shown whole can't be approved.
@@ -95,9 +95,9 @@ func (b *Bots) decide(name, data string) (string, error) {
 	case b.owner(card) != name:
 		return "", fault.Refused.New("that card is another agent's")
 	case verb == approve:
-		_, err = b.turns.Desk.Approve(id, "")
+		_, err = b.Desk.Approve(id, "")
 		return "Approved.", err
 	}
-	_, err = b.turns.Desk.Refuse(id, "")
+	_, err = b.Desk.Refuse(id, "")
 	return "Denied.", err
 }

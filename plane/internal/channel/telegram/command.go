@@ -64,7 +64,7 @@ func (b *Bots) run(ctx context.Context, c command.Call) (_ string, err error) {
 
 // connectStored has the client ask for the token unseen, and keeps no token that does not work.
 func (b *Bots) connectStored(ctx context.Context, name string) error {
-	token, err := b.turns.Secrets.Get(secretName(name))
+	token, err := b.Secrets.Get(secretName(name))
 	if err != nil {
 		return &command.NeedSecret{Name: secretName(name), Why: "It needs the bot's token, which @BotFather gives."}
 	}

@@ -10,7 +10,7 @@ import (
 
 // Examine tries each bot's token, and says which bots cannot listen or have nobody to listen to.
 func (b *Bots) Examine(ctx context.Context) (string, error) {
-	keys, err := store.Read(b.turns.DB, func(tx *store.Tx) ([]store.Key, error) { return bots.Keys(tx, store.Range{}), nil })
+	keys, err := store.Read(b.DB, func(tx *store.Tx) ([]store.Key, error) { return bots.Keys(tx, store.Range{}), nil })
 	if err != nil {
 		return "", err
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/core/feed"
-	"github.com/squadplane/squad/sandbox/backoff"
+	"github.com/squadplane/squad/proto/backoff"
 )
 
 const (
@@ -37,7 +37,7 @@ type poller struct {
 func (b *Bots) Run(ctx context.Context) {
 	b.mu.Lock()
 	b.ctx = ctx
-	keys, _ := store.Read(b.turns.DB, func(tx *store.Tx) ([]store.Key, error) { return bots.Keys(tx, store.Range{}), nil })
+	keys, _ := store.Read(b.DB, func(tx *store.Tx) ([]store.Key, error) { return bots.Keys(tx, store.Range{}), nil })
 	for _, key := range keys {
 		b.startLocked(key.FirstName())
 	}
@@ -86,13 +86,13 @@ func (b *Bots) listen(ctx context.Context, name string, id int64, p *poller) {
 		}
 		if err == nil {
 			if p.problem.Store(""); wait > 0 {
-				b.turns.Feed.Say(feed.Line{Agent: name, Label: channel, Text: "listening again"})
+				b.Feed.Say(feed.Line{Agent: name, Label: channel, Text: "listening again"})
 			}
 			wait = 0
 			continue
 		}
 		if p.problem.Store(err.Error()); wait == 0 {
-			b.turns.Feed.Say(feed.Line{Agent: name, Label: channel, Text: err.Error() + "; trying again", Failed: true})
+			b.Feed.Say(feed.Line{Agent: name, Label: channel, Text: err.Error() + "; trying again", Failed: true})
 		}
 		wait = backoff.Policy{First: time.Second, Longest: time.Minute}.Next(wait)
 		if no, ok := errors.AsType[*refusal](err); ok {
@@ -112,7 +112,7 @@ func (b *Bots) poll(ctx context.Context, name string, id int64, atOnce bool) err
 		return err
 	}
 	key := store.Number(uint64(id))
-	at, err := store.Read(b.turns.DB, func(tx *store.Tx) (*offset, error) { return offsets.Get(tx, key) })
+	at, err := store.Read(b.DB, func(tx *store.Tx) (*offset, error) { return offsets.Get(tx, key) })
 	if err != nil {
 		return err
 	}
@@ -133,14 +133,14 @@ func (b *Bots) poll(ctx context.Context, name string, id int64, atOnce bool) err
 			b.pressed(ctx, name, c, u.Press)
 		}
 		stop := false
-		err := b.turns.DB.Update(func(tx *store.Tx) (err error) {
+		err := b.DB.Update(func(tx *store.Tx) (err error) {
 			if u.Message != nil {
 				stop, err = b.receive(tx, name, u.Message)
 			}
 			return errors.Join(err, offsets.Put(tx, key, &offset{u.ID + 1, time.Now()}))
 		})
 		if err == nil && stop {
-			_, err = b.turns.Stop(ctx, name)
+			_, err = b.Turns.Stop(ctx, name)
 		}
 		if err != nil {
 			return err

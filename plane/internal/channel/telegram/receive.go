@@ -12,8 +12,8 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/text"
 	"github.com/squadplane/squad/plane/internal/channel/pairing"
 	"github.com/squadplane/squad/plane/internal/core/feed"
+	"github.com/squadplane/squad/plane/internal/core/inbox"
 	"github.com/squadplane/squad/plane/internal/loop/outbox"
-	"github.com/squadplane/squad/plane/internal/loop/turn"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
@@ -54,17 +54,17 @@ func (b *Bots) receive(tx *store.Tx, name string, m *message) (stop bool, _ erro
 	case own && strings.HasPrefix(command, "/start"):
 		return false, b.say(tx, name, chat, "You are paired with "+name+".")
 	}
-	_, err = b.turns.Deliver(tx, event(name, rec, m, own))
+	_, err = b.Turns.Deliver(tx, event(name, rec, m, own))
 	if fault.Of(err) != "" {
 		refused := feed.Line{Agent: name, Label: channel, Text: "a message was refused: " + err.Error(), Failed: true}
-		return false, errors.Join(b.turns.Feed.Add(tx, refused), b.say(tx, name, chat, name+" can't take this message now. Send it again later."))
+		return false, errors.Join(b.Feed.Add(tx, refused), b.say(tx, name, chat, name+" can't take this message now. Send it again later."))
 	}
 	return false, err
 }
 
-func event(name string, rec *bot, m *message, own bool) turn.Event {
+func event(name string, rec *bot, m *message, own bool) inbox.Event {
 	origin := &squadv1.Origin{Channel: channel, Thread: strconv.FormatInt(m.Chat.ID, 10), Sender: m.From.name(), Trust: squadv1.Trust_TRUST_DATA}
-	e := turn.Event{Agent: name, Origin: origin, Text: m.words()}
+	e := inbox.Event{Agent: name, Origin: origin, Text: m.words()}
 	if m.Text == "" {
 		e.Text += "\n(The attachment that came with this was not fetched.)"
 	}
@@ -95,9 +95,9 @@ func (b *Bots) pair(tx *store.Tx, name string, rec *bot, m *message) error {
 			return err
 		}
 	}
-	return errors.Join(bots.Put(tx, store.Name(name), rec), b.turns.Feed.Add(tx, line))
+	return errors.Join(bots.Put(tx, store.Name(name), rec), b.Feed.Add(tx, line))
 }
 
 func (b *Bots) say(tx *store.Tx, name string, chat int64, said string) error {
-	return b.outbox.Mention(tx, outbox.Item{Agent: name, Kind: outbox.Notice, Text: said, To: &squadv1.Destination{Channel: channel, Thread: strconv.FormatInt(chat, 10)}})
+	return b.Outbox.Mention(tx, outbox.Item{Agent: name, Kind: outbox.Notice, Text: said, To: &squadv1.Destination{Channel: channel, Thread: strconv.FormatInt(chat, 10)}})
 }

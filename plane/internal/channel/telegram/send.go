@@ -58,7 +58,7 @@ func (b *Bots) send(ctx context.Context, item *outbox.Item) error {
 		if err := sendPiece(ctx, c, p); err != nil {
 			return err
 		}
-		if err := b.outbox.Advance(item); err != nil {
+		if err := b.Outbox.Advance(item); err != nil {
 			return err
 		}
 	}

@@ -17,7 +17,7 @@ type service struct {
 }
 
 func (s service) GetBot(_ context.Context, req *squadv1.GetBotRequest) (*squadv1.GetBotResponse, error) {
-	name, err := s.bots.turns.Agents.Resolve(req.GetAgent())
+	name, err := s.bots.Agents.Resolve(req.GetAgent())
 	if err != nil {
 		return nil, err
 	}
@@ -26,7 +26,7 @@ func (s service) GetBot(_ context.Context, req *squadv1.GetBotRequest) (*squadv1
 }
 
 func (s service) ConnectBot(ctx context.Context, req *squadv1.ConnectBotRequest) (*squadv1.ConnectBotResponse, error) {
-	name, err := s.bots.turns.Agents.Resolve(req.GetAgent())
+	name, err := s.bots.Agents.Resolve(req.GetAgent())
 	if err == nil {
 		err = s.bots.Connect(ctx, name, req.GetToken())
 	}
@@ -38,7 +38,7 @@ func (s service) ConnectBot(ctx context.Context, req *squadv1.ConnectBotRequest)
 }
 
 func (s service) PairBot(_ context.Context, req *squadv1.PairBotRequest) (*squadv1.PairBotResponse, error) {
-	name, err := s.bots.turns.Agents.Resolve(req.GetAgent())
+	name, err := s.bots.Agents.Resolve(req.GetAgent())
 	if err != nil {
 		return nil, err
 	}
@@ -47,7 +47,7 @@ func (s service) PairBot(_ context.Context, req *squadv1.PairBotRequest) (*squad
 }
 
 func (s service) DisconnectBot(_ context.Context, req *squadv1.DisconnectBotRequest) (*squadv1.DisconnectBotResponse, error) {
-	name, err := s.bots.turns.Agents.Resolve(req.GetAgent())
+	name, err := s.bots.Agents.Resolve(req.GetAgent())
 	if err != nil {
 		return nil, err
 	}

@@ -16,8 +16,15 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/channel/pairing"
 	"github.com/squadplane/squad/plane/internal/core/agent"
+	"github.com/squadplane/squad/plane/internal/core/approval"
+	"github.com/squadplane/squad/plane/internal/core/command"
+	"github.com/squadplane/squad/plane/internal/core/doctor"
+	"github.com/squadplane/squad/plane/internal/core/feature"
+	"github.com/squadplane/squad/plane/internal/core/feed"
+	"github.com/squadplane/squad/plane/internal/core/inbox"
+	"github.com/squadplane/squad/plane/internal/core/secret"
+	"github.com/squadplane/squad/plane/internal/core/settings"
 	"github.com/squadplane/squad/plane/internal/loop/outbox"
-	"github.com/squadplane/squad/plane/internal/loop/turn"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
@@ -36,33 +43,50 @@ var (
 	validToken = regexp.MustCompile(`^\d+:[\w-]+$`)
 )
 
+// Turns is the loop, as Telegram needs it.
+type Turns interface {
+	inbox.Deliverer
+	Stop(ctx context.Context, agent string) (bool, error)
+}
+
+// Deps are the parts of the plane that Telegram uses.
+type Deps struct {
+	DB        *store.DB
+	Settings  *settings.Store
+	Secrets   *secret.Vault
+	Agents    *agent.Registry
+	Feed      *feed.Feed
+	Desk      *approval.Desk
+	Turns     Turns
+	Outbox    *outbox.Outbox
+	Transport http.RoundTripper
+}
+
 // Bots is every agent's bot.
 type Bots struct {
-	turns     *turn.Runner
-	outbox    *outbox.Outbox
-	transport http.RoundTripper
+	Deps
 
 	mu      sync.Mutex
 	ctx     context.Context // nil unless running
 	pollers map[string]*poller
 }
 
-// New plugs the channel into the outbox and the desk.
-func New(turns *turn.Runner, out *outbox.Outbox, transport http.RoundTripper) *Bots {
-	b := &Bots{turns: turns, outbox: out, transport: transport, pollers: map[string]*poller{}}
-	turns.Settings.Check(checkURL)
-	out.Handle(channel, outbox.Channel{Send: b.send, Shared: inGroup, Check: func(name string, _ *squadv1.Destination) error {
+// New returns the channel, and adds it to the outbox and the desk.
+func New(deps Deps) feature.Feature {
+	b := &Bots{Deps: deps, pollers: map[string]*poller{}}
+	b.Settings.Check(checkURL)
+	b.Outbox.Handle(channel, outbox.Channel{Send: b.send, Shared: inGroup, Check: func(name string, _ *squadv1.Destination) error {
 		_, err := b.paired(name)
 		return err
 	}})
-	turns.Desk.OnRaise(b.offer)
-	turns.Agents.Hook(agent.Hooks{Remove: func(_ context.Context, name string, purge bool) error {
+	b.Desk.OnRaise(b.offer)
+	b.Agents.Hook(agent.Hooks{Remove: func(_ context.Context, name string, purge bool) error {
 		if !purge {
 			return nil
 		}
 		return b.Disconnect(name)
 	}})
-	return b
+	return feature.Feature{Commands: []command.Command{b.Command()}, Service: b.Register, Checks: []doctor.Check{{Name: channel, Run: b.Examine}}, Loop: b.Run}
 }
 
 func checkURL(next *squadv1.Settings) error {
@@ -79,12 +103,12 @@ func secretName(name string) string {
 }
 
 func (b *Bots) clientWith(token string) client {
-	return client{b.transport, strings.TrimRight(cmp.Or(b.turns.Settings.Current().GetTelegram().GetBaseUrl(), usualURL), "/"), token}
+	return client{b.Transport, strings.TrimRight(cmp.Or(b.Settings.Current().GetTelegram().GetBaseUrl(), usualURL), "/"), token}
 }
 
 // client refuses another bot's token, whose messages would be fetched with the wrong offset.
 func (b *Bots) client(name string, id int64) (client, error) {
-	token, err := b.turns.Secrets.Get(secretName(name))
+	token, err := b.Secrets.Get(secretName(name))
 	if err == nil && (!validToken.MatchString(token) || !strings.HasPrefix(token, fmt.Sprint(id, ":"))) {
 		err = fault.Precondition.New("%s is not the token of %s's bot; `/telegram token` connects it", secretName(name), name)
 	}
@@ -92,7 +116,7 @@ func (b *Bots) client(name string, id int64) (client, error) {
 }
 
 func (b *Bots) find(name string) (*bot, error) {
-	return store.Read(b.turns.DB, func(tx *store.Tx) (*bot, error) { return bots.Get(tx, store.Name(name)) })
+	return store.Read(b.DB, func(tx *store.Tx) (*bot, error) { return bots.Get(tx, store.Name(name)) })
 }
 
 func (b *Bots) paired(name string) (*bot, error) {
@@ -135,7 +159,7 @@ func (b *Bots) Connect(ctx context.Context, name, token string) error {
 	rec, taken := &bot{}, error(nil)
 	b.stopLocked(name)
 	defer b.startLocked(name)
-	err = b.turns.DB.View(func(tx *store.Tx) error {
+	err = b.DB.View(func(tx *store.Tx) error {
 		return bots.Scan(tx, store.Range{}, func(key store.Key, other *bot) bool {
 			if other.ID == me.ID && key.FirstName() == name {
 				rec = other
@@ -152,19 +176,19 @@ func (b *Bots) Connect(ctx context.Context, name, token string) error {
 	if err := tell(ctx, b.clientWith(token), "deleteWebhook", params{}); err != nil {
 		return fault.Unavailable.New("%w", err)
 	}
-	if err := b.turns.Secrets.Set(secretName(name), []byte(token)); err != nil {
+	if err := b.Secrets.Set(secretName(name), []byte(token)); err != nil {
 		return err
 	}
 	rec.user = me
-	return b.turns.DB.Update(func(tx *store.Tx) error {
-		return errors.Join(b.turns.Agents.Check(tx, name), bots.Put(tx, store.Name(name), rec))
+	return b.DB.Update(func(tx *store.Tx) error {
+		return errors.Join(b.Agents.Check(tx, name), bots.Put(tx, store.Name(name), rec))
 	})
 }
 
 // Pair makes a phrase that turns whoever first sends it into the operator.
 func (b *Bots) Pair(name string) (link, phrase string, _ error) {
 	kept, phrase := pairing.New()
-	err := b.turns.DB.Update(func(tx *store.Tx) error {
+	err := b.DB.Update(func(tx *store.Tx) error {
 		rec, err := bots.Get(tx, store.Name(name))
 		if rec == nil {
 			return cmp.Or(err, fault.Precondition.New("%s has no bot; `/telegram token` connects one", name))
@@ -181,15 +205,15 @@ func (b *Bots) Disconnect(name string) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.stopLocked(name)
-	if err := b.turns.DB.Update(func(tx *store.Tx) error { return bots.Delete(tx, store.Name(name)) }); err != nil {
+	if err := b.DB.Update(func(tx *store.Tx) error { return bots.Delete(tx, store.Name(name)) }); err != nil {
 		return err
 	}
 	return b.dropToken(name)
 }
 
 func (b *Bots) dropToken(name string) error {
-	if b.turns.Secrets.Source(secretName(name)) != squadv1.SecretSource_SECRET_SOURCE_STORE {
+	if b.Secrets.Source(secretName(name)) != squadv1.SecretSource_SECRET_SOURCE_STORE {
 		return nil
 	}
-	return b.turns.Secrets.Delete(secretName(name))
+	return b.Secrets.Delete(secretName(name))
 }

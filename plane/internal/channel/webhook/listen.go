@@ -102,6 +102,6 @@ func (h *Hooks) bound() string {
 func (h *Hooks) complain(line feed.Line) {
 	if h.complaints.Allow() {
 		line.Label, line.Failed = source, true
-		h.turns.Feed.Say(line)
+		h.Feed.Say(line)
 	}
 }

@@ -26,7 +26,7 @@ func ownKey(name string) string {
 }
 
 func (h *Hooks) update(edit func(*squadv1.WebhookSettings) error, also func(*store.Tx) error) error {
-	return h.turns.Settings.UpdateWith(func(next *squadv1.Settings) error {
+	return h.Settings.UpdateWith(func(next *squadv1.Settings) error {
 		next.Webhooks = cmp.Or(next.GetWebhooks(), &squadv1.WebhookSettings{})
 		if next.Webhooks.Hooks == nil {
 			next.Webhooks.Hooks = map[string]*squadv1.HookSettings{}
@@ -47,7 +47,7 @@ func (h *Hooks) Create(agent, name, signing string) (url, secret string, err err
 		if s.GetHooks()[name] != nil {
 			return fault.Exists.New("there is already a hook called %[1]s; pick another name, or /webhook remove %[1]s", name)
 		}
-		if h.turns.Secrets.Source(key) != squadv1.SecretSource_SECRET_SOURCE_UNSPECIFIED {
+		if h.Secrets.Source(key) != squadv1.SecretSource_SECRET_SOURCE_UNSPECIFIED {
 			return fault.Exists.New("its secret would be called %[1]s, and that is taken; pick another name, or `squad key rm %[1]s`", key)
 		}
 		s.Hooks[name] = &squadv1.HookSettings{Agent: &agent, Scheme: new(cmp.Or(tidy(signing), github)), Key: &key}
@@ -59,7 +59,7 @@ func (h *Hooks) Create(agent, name, signing string) (url, secret string, err err
 	random := make([]byte, 33)
 	rand.Read(random)
 	secret = "whsec_" + base64.StdEncoding.EncodeToString(random)
-	return h.url(name), secret, h.turns.Secrets.Set(key, []byte(secret))
+	return h.url(name), secret, h.Secrets.Set(key, []byte(secret))
 }
 
 // Delete removes a hook, and its secret if Create made it and no other hook has it.
@@ -82,7 +82,7 @@ func (h *Hooks) Delete(name string) error {
 	if err != nil || !own {
 		return err
 	}
-	if err := h.turns.Secrets.Delete(ownKey(name)); fault.Of(err) == "" {
+	if err := h.Secrets.Delete(ownKey(name)); fault.Of(err) == "" {
 		return err
 	}
 	return nil // it was not stored
@@ -137,7 +137,7 @@ func (h *Hooks) command(ctx context.Context, c command.Call) (said string, err e
 	for _, name := range h.namesOf(c.Agent) {
 		hook := h.settings().GetHooks()[name]
 		row := name + "\t" + hook.GetScheme() + "\t" + h.url(name)
-		if _, err := h.turns.Secrets.Get(keyName(hook)); err != nil {
+		if _, err := h.Secrets.Get(keyName(hook)); err != nil {
 			row += "\t" + err.Error()
 		}
 		rows = append(rows, row)
@@ -169,7 +169,7 @@ type service struct {
 }
 
 func (s service) CreateWebhook(_ context.Context, req *squadv1.CreateWebhookRequest) (*squadv1.CreateWebhookResponse, error) {
-	agent, err := s.h.turns.Agents.Resolve(req.GetAgent())
+	agent, err := s.h.Agents.Resolve(req.GetAgent())
 	if err != nil {
 		return nil, err
 	}

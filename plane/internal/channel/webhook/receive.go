@@ -16,8 +16,8 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/base/text"
 	"github.com/squadplane/squad/plane/internal/core/feed"
+	"github.com/squadplane/squad/plane/internal/core/inbox"
 	"github.com/squadplane/squad/plane/internal/core/tool/spill"
-	"github.com/squadplane/squad/plane/internal/loop/turn"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
@@ -60,7 +60,7 @@ func (h *Hooks) take(w http.ResponseWriter, r *http.Request) (status int, said s
 	item := read(name, r.Header.Get(signing.eventHeader), r.Header.Get("Content-Type"), body)
 	item.Agent = tidy(hook.GetAgent())
 	if r.Header.Get(signing.eventHeader) == "ping" {
-		h.turns.Feed.Say(feed.Line{Agent: item.Agent, Label: source, Text: name + " had a ping, correctly signed"})
+		h.Feed.Say(feed.Line{Agent: item.Agent, Label: source, Text: name + " had a ping, correctly signed"})
 		return http.StatusOK, "pong"
 	}
 	again, err := h.commit(name, hook, cmp.Or(r.Header.Get(signing.idHeader), string(body)), item)
@@ -79,7 +79,7 @@ func (h *Hooks) take(w http.ResponseWriter, r *http.Request) (status int, said s
 // verify checks a delivery's signature. One for a hook that is missing costs the same work.
 func (h *Hooks) verify(hook *squadv1.HookSettings, header http.Header, body []byte) (scheme, error) {
 	signing, _ := schemeOf(cmp.Or(hook.GetScheme(), github)) // checked when it was set
-	secret, missing := h.turns.Secrets.Get(keyName(hook))
+	secret, missing := h.Secrets.Get(keyName(hook))
 	if hook == nil {
 		missing = errors.New("there is no such hook")
 	}
@@ -87,13 +87,13 @@ func (h *Hooks) verify(hook *squadv1.HookSettings, header http.Header, body []by
 }
 
 func (h *Hooks) commit(name string, hook *squadv1.HookSettings, id string, item trigger.Item) (again bool, err error) {
-	err = h.turns.DB.Update(func(tx *store.Tx) error {
+	err = h.DB.Update(func(tx *store.Tx) error {
 		if again = deliveries.Has(tx, store.Name(name), id); again {
 			return nil
 		}
-		matched, err := h.triggers.Offer(tx, item)
+		matched, err := h.Triggers.Offer(tx, item)
 		if err == nil && !matched && !hook.GetTriggersOnly() {
-			_, err = h.turns.Deliver(tx, turn.Event{
+			_, err = h.Turns.Deliver(tx, inbox.Event{
 				Agent: item.Agent, Text: item.Text, Remark: "It is data, from a webhook. Its sender does not get your answer.",
 				Origin: &squadv1.Origin{Channel: source + ":" + name, Trust: squadv1.Trust_TRUST_DATA},
 			})

@@ -20,9 +20,15 @@ import (
 	"github.com/squadplane/squad/plane/internal/automation/trigger"
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/base/seen"
+	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/core/agent"
+	"github.com/squadplane/squad/plane/internal/core/command"
+	"github.com/squadplane/squad/plane/internal/core/doctor"
+	"github.com/squadplane/squad/plane/internal/core/feature"
+	"github.com/squadplane/squad/plane/internal/core/feed"
+	"github.com/squadplane/squad/plane/internal/core/inbox"
 	"github.com/squadplane/squad/plane/internal/core/secret"
-	"github.com/squadplane/squad/plane/internal/loop/turn"
+	"github.com/squadplane/squad/plane/internal/core/settings"
 	"github.com/squadplane/squad/proto/show"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
@@ -37,10 +43,20 @@ const (
 
 var deliveries = seen.New("webhook_deliveries", 100_000)
 
+// Deps are the parts of the plane that webhooks use.
+type Deps struct {
+	DB       *store.DB
+	Settings *settings.Store
+	Secrets  *secret.Vault
+	Agents   *agent.Registry
+	Feed     *feed.Feed
+	Turns    inbox.Deliverer
+	Triggers *trigger.Triggers
+}
+
 // Hooks serves the webhooks.
 type Hooks struct {
-	turns    *turn.Runner
-	triggers *trigger.Triggers
+	Deps
 	// complaints keeps a flood of refusals from filling the feed, or the disk.
 	complaints *rate.Limiter
 
@@ -52,23 +68,26 @@ type Hooks struct {
 	limiters map[string]*rate.Limiter
 }
 
-// New returns the hooks, and makes them a source of triggers.
-func New(turns *turn.Runner, triggers *trigger.Triggers) *Hooks {
-	h := &Hooks{turns: turns, triggers: triggers, complaints: rate.NewLimiter(rate.Every(time.Minute), 10), limiters: map[string]*rate.Limiter{}}
-	turns.Settings.Check(h.check)
-	turns.Settings.OnChange(h.follow)
-	turns.Secrets.InUse(func() (names []string) {
+// New returns the webhooks, and makes them a source of triggers.
+func New(deps Deps) feature.Feature {
+	h := &Hooks{Deps: deps, complaints: rate.NewLimiter(rate.Every(time.Minute), 10), limiters: map[string]*rate.Limiter{}}
+	h.Settings.Check(h.check)
+	h.Settings.OnChange(h.follow)
+	h.Secrets.InUse(func() (names []string) {
 		for _, hook := range h.settings().GetHooks() {
 			names = append(names, keyName(hook))
 		}
 		return names
 	})
-	turns.Agents.Hook(agent.Hooks{Remove: h.forget})
-	triggers.AddSource(trigger.Source{Name: source, Fields: []string{"hook", "event", "action", "from", "subject", "body"}, Check: h.reaches})
-	return h
+	h.Agents.Hook(agent.Hooks{Remove: h.forget})
+	h.Triggers.AddSource(trigger.Source{Name: source, Fields: []string{"hook", "event", "action", "from", "subject", "body"}, Check: h.reaches})
+	return feature.Feature{
+		Commands: []command.Command{h.Command()}, Service: h.Register,
+		Checks: []doctor.Check{{Name: "webhooks", Run: h.Examine}}, Problem: h.Problem, Loop: h.Run,
+	}
 }
 
-func (h *Hooks) settings() *squadv1.WebhookSettings { return h.turns.Settings.Current().GetWebhooks() }
+func (h *Hooks) settings() *squadv1.WebhookSettings { return h.Settings.Current().GetWebhooks() }
 
 func tidy(word string) string { return strings.ToLower(strings.TrimSpace(word)) }
 
@@ -115,8 +134,8 @@ func (h *Hooks) checkHook(name string, hook *squadv1.HookSettings) error {
 	if clean, err := job.Name(name); err != nil || clean != name {
 		return cmp.Or(err, fmt.Errorf("write its name as %s", clean))
 	}
-	if who := tidy(hook.GetAgent()); h.turns.Agents.Get(who) == nil {
-		return fmt.Errorf("agent: no agent is called %.64q; %s", who, show.Hint(who, h.turns.Agents.Names()))
+	if who := tidy(hook.GetAgent()); h.Agents.Get(who) == nil {
+		return fmt.Errorf("agent: no agent is called %.64q; %s", who, show.Hint(who, h.Agents.Names()))
 	}
 	if _, err := schemeOf(hook.GetScheme()); err != nil {
 		return fmt.Errorf("scheme: %w", err)

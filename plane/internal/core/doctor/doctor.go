@@ -23,37 +23,35 @@ const (
 	maxText  = 2 << 10
 )
 
-// Check tries one part of the plane. It returns what it found, or a cause and its fix for each
-// failure, joined with errors.Join.
-type Check func(context.Context) (string, error)
-
-// SlowCheck is a Check that may take minutes, and says what it is doing.
-type SlowCheck func(ctx context.Context, progress func(line string)) (string, error)
-
-type named[C any] struct {
-	name string
-	run  C
+// Check tries one part of the plane. Set Run or Slow. Either returns what it found, or a cause and
+// its fix for each failure, joined with errors.Join.
+type Check struct {
+	Name string
+	// Run runs at the same time as the other checks.
+	Run func(context.Context) (string, error)
+	// Slow runs after them, may take minutes, and says what it is doing.
+	Slow func(ctx context.Context, progress func(line string)) (string, error)
 }
 
 // Doctor is DoctorService. Add checks while wiring, in the order in which they are shown.
 type Doctor struct {
 	squadv1.UnimplementedDoctorServiceServer
-	problems func(context.Context) []string
-	checks   []named[Check]
-	slow     []named[SlowCheck]
+	problems     func(context.Context) []string
+	checks, slow []Check
 }
 
 // New returns a doctor that also reports those of the plane's known problems that no check finds.
 func New(problems func(context.Context) []string) *Doctor { return &Doctor{problems: problems} }
 
-// Add adds a check, which runs beside the others.
-func (d *Doctor) Add(name string, check Check) {
-	d.checks = append(d.checks, named[Check]{name, check})
-}
-
-// AddSlow adds a check that runs after the others, for as long as the operator waits.
-func (d *Doctor) AddSlow(name string, check SlowCheck) {
-	d.slow = append(d.slow, named[SlowCheck]{name, check})
+// Add adds checks.
+func (d *Doctor) Add(checks ...Check) {
+	for _, check := range checks {
+		if check.Slow != nil {
+			d.slow = append(d.slow, check)
+		} else {
+			d.checks = append(d.checks, check)
+		}
+	}
 }
 
 // Register serves DoctorService.
@@ -71,14 +69,14 @@ func (d *Doctor) Examine(_ *squadv1.ExamineRequest, stream squadv1.DoctorService
 	for i, check := range d.checks {
 		outcomes[i] = make(chan outcome, 1)
 		go func() {
-			found, err := check.run(ctx)
+			found, err := check.Run(ctx)
 			outcomes[i] <- outcome{found, err}
 		}()
 	}
 	r := &report{stream: stream}
 	for i, check := range d.checks {
 		o := <-outcomes[i]
-		r.add(check.name, o.found, o.err)
+		r.add(check.Name, o.found, o.err)
 	}
 	for _, problem := range d.problems(stream.Context()) {
 		if !slices.ContainsFunc(r.failures, func(said string) bool { return strings.Contains(said, problem) }) {
@@ -86,10 +84,10 @@ func (d *Doctor) Examine(_ *squadv1.ExamineRequest, stream squadv1.DoctorService
 		}
 	}
 	for _, check := range d.slow {
-		found, err := check.run(stream.Context(), func(line string) {
-			r.send(&squadv1.ExamineResponse{Check: check.name, Text: line, Progress: true})
+		found, err := check.Slow(stream.Context(), func(line string) {
+			r.send(&squadv1.ExamineResponse{Check: check.Name, Text: line, Progress: true})
 		})
-		r.add(check.name, found, err)
+		r.add(check.Name, found, err)
 	}
 	return context.Cause(stream.Context())
 }
@@ -118,7 +116,7 @@ func (r *report) send(finding *squadv1.ExamineResponse) {
 	_ = r.stream.Send(finding) // a failure ends the stream's context
 }
 
-// Each is a Check made of one try for each of several things of a kind, such as hosts. A try
+// Each is a check made of one try for each of several things of a kind, such as hosts. A try
 // names its thing in what it returns.
 func Each[T any](things []T, try func(T) (string, error)) (string, error) {
 	if len(things) == 0 {

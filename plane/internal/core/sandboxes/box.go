@@ -7,7 +7,11 @@ import (
 	"net"
 
 	"github.com/squadplane/squad/plane/internal/core/agent"
+	"github.com/squadplane/squad/plane/internal/core/command"
+	"github.com/squadplane/squad/plane/internal/core/doctor"
+	"github.com/squadplane/squad/plane/internal/core/feature"
 	"github.com/squadplane/squad/plane/internal/core/feed"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/settings"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 	"github.com/squadplane/squad/sandbox"
@@ -18,6 +22,7 @@ const label = "sandbox"
 
 // Boxes holds every agent's sandbox.
 type Boxes struct {
+	Feature   feature.Feature
 	manager   *sandbox.Manager
 	cfg       *settings.Store
 	agents    *agent.Registry
@@ -46,6 +51,18 @@ func New(rt sandbox.Runtime, cfg *settings.Store, agents *agent.Registry, log *f
 	agents.Hook(agent.Hooks{Remove: func(ctx context.Context, name string, purge bool) error {
 		return Classify(b.Box(name).Remove(ctx, purge))
 	}})
+	installer := NewInstaller(b, log)
+	b.Feature = feature.Feature{
+		Commands: []command.Command{installer.Command()}, Service: installer.Register,
+		// The sandbox starts while the model is being asked.
+		Hooks: feature.Hooks{Begin: func(t policy.Turn) func() { return b.Box(t.Agent).Hold() }, Spill: b.Spill},
+		Facts: []feature.Fact{{Label: label, Tell: b.Describe}},
+		Checks: []doctor.Check{
+			{Name: "docker", Run: func(ctx context.Context) (string, error) { return "the engine answers", b.Problem(ctx) }},
+			{Name: "image", Slow: b.ExamineImages},
+		},
+		Problem: b.Problem, Loop: b.Run, Close: b.Close,
+	}
 	return b
 }
 

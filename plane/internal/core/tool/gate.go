@@ -13,40 +13,60 @@ import (
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
-// Source gives the tools that an agent has from one feature, always in the same order.
-type Source func(agent string) []*Tool
+// Source is a feature's tools that only some agents have.
+type Source struct {
+	// Tools returns those of one agent, always in the same order.
+	Tools func(agent string) []*Tool
+	// Known lists those that settings may name even while no agent has them.
+	Known []*Tool
+}
+
+// When is a Source whose tools an agent has either all of or none of.
+func When(has func(agent string) bool, tools ...*Tool) Source {
+	return Source{Known: tools, Tools: func(agent string) []*Tool {
+		if has(agent) {
+			return tools
+		}
+		return nil
+	}}
+}
+
+// Floor returns the least level that an agent's tool may have, whatever the settings say. It must
+// answer from memory.
+type Floor func(agent string, t *Tool) Level
 
 // Gate knows every tool and decides what a call needs. Add tools while wiring, before it is used.
 type Gate struct {
 	cfg     *settings.Store
 	sources []Source
 	// fixed holds the tools that exist whatever the settings.
-	fixed []*Tool
-	floor func(agent string, t *Tool) Level
+	fixed  []*Tool
+	floors []Floor
 }
 
 // NewGate returns a gate with no tools.
 func NewGate(cfg *settings.Store) *Gate {
-	g := &Gate{cfg: cfg, floor: func(string, *Tool) Level { return Autonomous }}
+	g := &Gate{cfg: cfg}
 	cfg.Check(g.checkLevels)
 	return g
 }
 
 // Add gives tools to every agent.
 func (g *Gate) Add(tools ...*Tool) {
-	g.AddSource(func(string) []*Tool { return tools }, tools...)
+	if len(tools) > 0 {
+		g.AddSources(When(func(string) bool { return true }, tools...))
+	}
 }
 
-// AddSource gives tools that depend on the agent. always lists those that settings may name even
-// while no agent has them.
-func (g *Gate) AddSource(source Source, always ...*Tool) {
-	g.sources = append(g.sources, source)
-	g.fixed = append(g.fixed, always...)
+// AddSources gives tools that depend on the agent.
+func (g *Gate) AddSources(sources ...Source) {
+	for _, source := range sources {
+		g.sources, g.fixed = append(g.sources, source), append(g.fixed, source.Known...)
+	}
 }
 
-// Tighten lets a feature hold an agent's tools to a least level, whatever the settings say. floor
-// must answer from memory.
-func (g *Gate) Tighten(floor func(agent string, t *Tool) Level) { g.floor = floor }
+// AddFloor adds a floor. The strictest one applies.
+func (g *Gate) AddFloor(floor Floor) { g.floors = append(g.floors, floor) }
 
 // Known returns the tools that squad itself defines, whether or not an agent has them.
 func (g *Gate) Known() []*Tool { return g.fixed }
@@ -101,7 +121,7 @@ func names(tools []*Tool) []string {
 func (g *Gate) All(agent string) []*Tool {
 	var all []*Tool
 	for _, source := range g.sources {
-		all = append(all, source(agent)...)
+		all = append(all, source.Tools(agent)...)
 	}
 	return all
 }
@@ -114,7 +134,10 @@ func (g *Gate) Offered(agent string) []*Tool {
 
 // Level returns a tool's level for an agent, as the settings stand now.
 func (g *Gate) Level(agent string, t *Tool) Level {
-	level := max(g.OwnLevel(agent, t), g.floor(agent, t))
+	level := g.OwnLevel(agent, t)
+	for _, floor := range g.floors {
+		level = max(level, floor(agent, t))
+	}
 	if t.via != nil {
 		return max(level, g.Level(agent, t.via))
 	}

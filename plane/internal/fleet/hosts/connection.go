@@ -15,7 +15,7 @@ import (
 )
 
 func (f *Fleet) connectTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
-	limit, _, _ := timeouts(f.deps.Settings.Current()) // checked when they were set
+	limit, _, _ := timeouts(f.Settings.Current()) // checked when they were set
 	return context.WithTimeoutCause(ctx, limit, fmt.Errorf("no answer in %s", limit))
 }
 
@@ -24,7 +24,7 @@ func (f *Fleet) dial(ctx context.Context, l *link) (*ssh.Client, error) {
 	if l.depth > maxHops {
 		return nil, fmt.Errorf("the jump hosts go round in a circle, or are more than %d", maxHops)
 	}
-	s := f.deps.Settings.Current()
+	s := f.Settings.Current()
 	h := s.GetHosts()[l.name]
 	destination, err := sshdial.Parse(cmp.Or(h.GetSsh(), l.name))
 	if err != nil {

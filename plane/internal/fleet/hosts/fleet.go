@@ -13,19 +13,35 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/core/agent"
 	"github.com/squadplane/squad/plane/internal/core/approval"
+	"github.com/squadplane/squad/plane/internal/core/conversation"
+	"github.com/squadplane/squad/plane/internal/core/doctor"
+	"github.com/squadplane/squad/plane/internal/core/feature"
+	"github.com/squadplane/squad/plane/internal/core/inbox"
+	"github.com/squadplane/squad/plane/internal/core/secret"
+	"github.com/squadplane/squad/plane/internal/core/settings"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/internal/fleet/sshdial"
-	"github.com/squadplane/squad/plane/internal/loop/turn"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
 // Operator stands in place of an agent's name, and reaches every host.
 const Operator = ""
 
+// Deps are the parts of the plane that the fleet uses.
+type Deps struct {
+	DB       *store.DB
+	Settings *settings.Store
+	Secrets  *secret.Vault
+	Agents   *agent.Registry
+	Log      *conversation.Log
+	Desk     *approval.Desk
+	Turns    inbox.Deliverer
+}
+
 // Fleet is every host. Add hooks while wiring, before it is used.
 type Fleet struct {
-	deps      turn.Deps
-	deliver   Deliver
+	Deps
+	Feature   feature.Feature
 	known     sshdial.Known
 	onConnect []func(ctx context.Context, host string)
 
@@ -41,16 +57,20 @@ type Fleet struct {
 	doors map[string]chan struct{}
 }
 
-// New returns the fleet. It connects to nothing until Start, or until a host is used.
-func New(deps turn.Deps, deliver Deliver) *Fleet {
-	f := &Fleet{deps: deps, deliver: deliver, links: map[string]*link{}, doors: map[string]chan struct{}{}}
+// New returns the fleet. It connects to nothing until its loop starts, or until a host is used.
+func New(deps Deps) *Fleet {
+	f := &Fleet{Deps: deps, links: map[string]*link{}, doors: map[string]chan struct{}{}}
 	f.life, f.end = context.WithCancel(context.Background())
-	deps.Settings.Check(Check)
-	deps.Settings.OnChange(f.reconcile)
-	deps.Secrets.OnChange(f.reconcile)
-	deps.Secrets.InUse(f.secrets)
-	deps.Desk.Handle(keyCard, approval.Kind{Decided: f.decided})
-	deps.Agents.Hook(agent.Hooks{Purge: func(tx *store.Tx, name string) error { return shown.DeleteAll(tx, store.Name(name)) }})
+	f.Settings.Check(Check)
+	f.Settings.OnChange(f.reconcile)
+	f.Secrets.OnChange(f.reconcile)
+	f.Secrets.InUse(f.secrets)
+	f.Desk.Handle(keyCard, approval.Kind{Decided: f.decided})
+	f.Agents.Hook(agent.Hooks{Purge: func(tx *store.Tx, name string) error { return shown.DeleteAll(tx, store.Name(name)) }})
+	f.Feature = feature.Feature{
+		Facts: []feature.Fact{{Label: "hosts", Tell: f.Describe}}, Checks: []doctor.Check{{Name: "hosts", Run: f.Examine}},
+		Problem: f.Problem, Loop: func(context.Context) { f.Start() }, Close: f.Close,
+	}
 	return f
 }
 
@@ -85,11 +105,11 @@ func (f *Fleet) goLocked(fn func()) {
 
 // Host returns a host's settings, or nil if there is no such host.
 func (f *Fleet) Host(name string) *squadv1.HostSettings {
-	return f.deps.Settings.Current().GetHosts()[name]
+	return f.Settings.Current().GetHosts()[name]
 }
 
 func (f *Fleet) secrets() (names []string) {
-	for _, host := range f.deps.Settings.Current().GetHosts() {
+	for _, host := range f.Settings.Current().GetHosts() {
 		for _, name := range []string{host.GetKey(), host.GetPassphrase(), host.GetPassword()} {
 			if name != "" {
 				names = append(names, name)

@@ -11,76 +11,78 @@ import (
 	"testing"
 	"time"
 
+	"github.com/squadplane/squad/plane"
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/base/store"
+	"github.com/squadplane/squad/plane/internal/core/inbox"
 	"github.com/squadplane/squad/plane/internal/core/settings"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/internal/fleet/hosts"
-	"github.com/squadplane/squad/plane/internal/loop/turn"
 	"github.com/squadplane/squad/plane/planetest"
 	"github.com/squadplane/squad/plane/planetest/sshd"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
-// plane is a fleet with a home of its own.
-type plane struct {
+// fixture is a fleet with a home of its own.
+type fixture struct {
 	*hosts.Fleet
 	t    *testing.T
-	deps turn.Deps
 	home *sshd.Client
 	// woken has what the fleet said to agents.
-	woken []turn.Event
+	woken []inbox.Event
 }
 
-func start(t *testing.T) *plane {
+func start(t *testing.T) *fixture {
 	home, dir := sshd.Home(t), t.TempDir()
 	t.Setenv("HOME", home.Home)
 	t.Setenv("SSH_AUTH_SOCK", "")
 	db, err := store.Open(dir)
 	planetest.Must(t, err)
-	deps, err := turn.OpenDeps(db, dir)
+	core, err := plane.Open(db, dir, nil)
 	planetest.Must(t, err)
-	_, err = deps.Agents.Create("scout", nil)
+	_, err = core.Agents.Create("scout", nil)
 	planetest.Must(t, err)
-	p := &plane{t: t, deps: deps, home: home}
-	p.Fleet = hosts.New(deps, func(tx *store.Tx, e turn.Event) (*squadv1.Receipt, error) {
-		tx.OnCommit(func() { p.woken = append(p.woken, e) })
-		return nil, nil
-	})
+	p := &fixture{t: t, home: home}
+	p.Fleet = hosts.New(hosts.Deps{DB: db, Settings: core.Settings, Secrets: core.Secrets, Agents: core.Agents, Log: core.Log, Desk: core.Desk, Turns: p})
 	t.Cleanup(func() {
 		p.Close()
-		deps.Desk.Close()
+		core.Close()
 		db.Close()
 	})
 	return p
 }
 
-func (p *plane) apply(format string, args ...any) error {
-	return p.deps.Settings.Update(func(next *squadv1.Settings) error {
+func (p *fixture) Deliver(tx *store.Tx, e inbox.Event) (*squadv1.Receipt, error) {
+	tx.OnCommit(func() { p.woken = append(p.woken, e) })
+	return nil, nil
+}
+
+func (p *fixture) apply(format string, args ...any) error {
+	return p.Settings.Update(func(next *squadv1.Settings) error {
 		return settings.Apply(next, fmt.Appendf(nil, "fleet.connect_timeout = '1m'\n"+format, args...))
 	})
 }
 
-func (p *plane) configure(format string, args ...any) {
+func (p *fixture) configure(format string, args ...any) {
 	p.t.Helper()
 	planetest.Must(p.t, p.apply(format, args...))
 }
 
 // host adds a trusted host called name.
-func (p *plane) host(name string, config ...string) *sshd.Server {
+func (p *fixture) host(name string, config ...string) *sshd.Server {
 	server := sshd.Start(p.t, p.home, config...)
 	p.configure("hosts.%s.ssh = %q", name, server.Target)
 	return server
 }
 
-func (p *plane) run(host string, c hosts.Command) hosts.Output {
+func (p *fixture) run(host string, c hosts.Command) hosts.Output {
 	p.t.Helper()
 	out, err := p.Run(p.t.Context(), host, c)
 	planetest.Must(p.t, err)
 	return out
 }
 
-func (p *plane) fails(host string, wants ...string) {
+func (p *fixture) fails(host string, wants ...string) {
 	p.t.Helper()
 	planetest.Contains(p.t, fmt.Sprint(p.Connect(p.t.Context(), host)), wants...)
 }

@@ -14,8 +14,8 @@ import (
 
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/fleet/sshdial"
+	"github.com/squadplane/squad/proto/backoff"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
-	"github.com/squadplane/squad/sandbox/backoff"
 )
 
 const (
@@ -63,7 +63,7 @@ func (f *Fleet) login(h *squadv1.HostSettings) (sshdial.Login, error) {
 		if name == "" {
 			return ""
 		}
-		value, err := f.deps.Secrets.Get(name)
+		value, err := f.Secrets.Get(name)
 		failed = cmp.Or(failed, err)
 		return value
 	}
@@ -72,7 +72,7 @@ func (f *Fleet) login(h *squadv1.HostSettings) (sshdial.Login, error) {
 }
 
 func (f *Fleet) print(name string) [sha256.Size]byte {
-	s := f.deps.Settings.Current()
+	s := f.Settings.Current()
 	h, listed := s.GetHosts()[name]
 	login, _ := f.login(h) // a missing secret is reported by connecting
 	return sha256.Sum256(fmt.Appendf(nil, "%t %q", listed, []any{h.GetSsh(), h.GetJump(), login, s.GetFleet().GetSshConfig()}))
@@ -118,7 +118,7 @@ func (f *Fleet) linkLocked(name string, before []string, depth int) *link {
 func (f *Fleet) link(host string) (*link, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if Kind(f.deps.Settings.Current(), host) != "host" {
+	if Kind(f.Settings.Current(), host) != "host" {
 		return nil, fault.NotFound.New("there is no host called %.80q", host)
 	}
 	return f.linkLocked(host, nil, 0), nil
@@ -155,7 +155,7 @@ func (f *Fleet) reconcile() {
 
 // held returns the hosts that some agent reaches.
 func (f *Fleet) held() []string {
-	s := f.deps.Settings.Current()
+	s := f.Settings.Current()
 	var names []string
 	for _, own := range s.GetAgents() {
 		names = append(names, own.GetHosts()...)

@@ -21,7 +21,7 @@ import (
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
-func (p *plane) connects(hosts ...string) {
+func (p *fixture) connects(hosts ...string) {
 	p.t.Helper()
 	for _, host := range hosts {
 		planetest.Must(p.t, p.Connect(p.t.Context(), host))
@@ -75,7 +75,7 @@ func TestKnownHostsIsEnforced(t *testing.T) {
 		}
 	}
 	planetest.Must(t, fresh.ChangeKey())
-	_, err := p.deps.Desk.Approve(card, "")
+	_, err := p.Desk.Approve(card, "")
 	planetest.Must(t, err)
 	if job.Terms.Conversation = 102; len(p.woken) != 1 || !proto.Equal(p.woken[0].Origin, job) {
 		t.Errorf("the yes woke %v", p.woken)
@@ -99,8 +99,8 @@ func TestKeysComeFromFilesSecretsAndTheAgent(t *testing.T) {
 	p.fails("file", "is locked")
 	p.fails("stored", "SSH_KEY")
 
-	planetest.Must(t, p.deps.Secrets.Set("SSH_KEY", []byte(strings.ReplaceAll(plain, "\n", "\r\n"))))
-	planetest.Must(t, p.deps.Secrets.Set("PHRASE", []byte("open sesame")))
+	planetest.Must(t, p.Secrets.Set("SSH_KEY", []byte(strings.ReplaceAll(plain, "\n", "\r\n"))))
+	planetest.Must(t, p.Secrets.Set("PHRASE", []byte("open sesame")))
 	p.configure("hosts.file.passphrase = 'PHRASE'")
 	p.connects("file", "stored")
 
@@ -148,7 +148,7 @@ func TestAPasswordGoesOnlyToATrustedServer(t *testing.T) {
 			}
 		}
 	}()
-	planetest.Must(t, p.deps.Secrets.Set("PASSWORD", []byte("hunter2")))
+	planetest.Must(t, p.Secrets.Set("PASSWORD", []byte("hunter2")))
 	for _, user := range []string{"plain", "pam", "other"} {
 		p.configure("hosts.%s = {ssh = '%[1]s@%s', password = 'PASSWORD'}", user, listener.Addr())
 	}

@@ -173,6 +173,6 @@ func SecretName(word string) bool {
 
 // Timeout is how long a command may take, or a transfer stand still, unless its call says otherwise.
 func (f *Fleet) Timeout() time.Duration {
-	_, usual, _ := timeouts(f.deps.Settings.Current()) // checked when they were set
+	_, usual, _ := timeouts(f.Settings.Current()) // checked when they were set
 	return usual
 }

@@ -9,13 +9,10 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/core/conversation"
+	"github.com/squadplane/squad/plane/internal/core/inbox"
 	"github.com/squadplane/squad/plane/internal/core/tool"
-	"github.com/squadplane/squad/plane/internal/loop/turn"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
-
-// Deliver is turn.Runner's method of that name.
-type Deliver func(*store.Tx, turn.Event) (*squadv1.Receipt, error)
 
 // ByOperator stands in place of a tool's call, for what the operator does.
 func ByOperator() tool.Call { return tool.Call{Agent: Operator} }
@@ -61,7 +58,7 @@ func (f *Fleet) carryOn(tx *store.Tx, agent string, asked *question) error {
 		} else if s.Conversation != head.GetConversation() {
 			continue // the operator has moved on, and the model would not know what with
 		}
-		_, err := f.deliver(tx, turn.Event{
+		_, err := f.Turns.Deliver(tx, inbox.Event{
 			Agent: agent, Origin: s.Origin.Proto, Text: fmt.Sprintf("Card %s is approved: the SSH key of %s is now trusted.", asked.Card, strings.Join(addresses, ", ")),
 			Remark: "The plane says this. Carry on with what that key held up, if it is still wanted, and repeat nothing that has already run.",
 		})

@@ -40,7 +40,7 @@ func word(state squadv1.HostState) string {
 
 // Views returns hosts with their states.
 func (f *Fleet) Views(hosts []string) []*squadv1.Host {
-	s := f.deps.Settings.Current()
+	s := f.Settings.Current()
 	views, byName := make([]*squadv1.Host, len(hosts)), map[string]*squadv1.Host{}
 	for i, name := range hosts {
 		state, err := f.State(name)

@@ -56,11 +56,11 @@ func has(sorted []string, name string) bool {
 }
 
 // Given returns the hosts that an agent reaches, sorted.
-func (f *Fleet) Given(agent string) []string { return given(f.deps.Settings.Current(), agent) }
+func (f *Fleet) Given(agent string) []string { return given(f.Settings.Current(), agent) }
 
 // Groups returns the groups that an agent can name, each with those of its hosts that it reaches.
 func (f *Fleet) Groups(agent string) map[string][]string {
-	s := f.deps.Settings.Current()
+	s := f.Settings.Current()
 	return groups(s, given(s, agent))
 }
 
@@ -81,7 +81,7 @@ func groups(s *squadv1.Settings, reached []string) map[string][]string {
 // For one card that lists every host, and runs on just those, a tool's Pin replaces the targets in
 // its arguments with this list, and its Question words it with List.
 func (f *Fleet) Resolve(agent string, targets ...string) (hosts []string, _ error) {
-	s := f.deps.Settings.Current()
+	s := f.Settings.Current()
 	reached := given(s, agent)
 	switch {
 	case len(reached) == 0 && agent == Operator:

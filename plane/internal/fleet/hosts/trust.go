@@ -57,7 +57,7 @@ func (f *Fleet) AskAboutKeys(by tool.Call, hosts ...string) (id string) {
 	if agent == Operator || len(unknown) == 0 {
 		return ""
 	}
-	err := f.deps.DB.Update(func(tx *store.Tx) error {
+	err := f.DB.Update(func(tx *store.Tx) error {
 		pending, err := shown.List(tx, store.Range{Prefix: store.Name(agent)})
 		if err != nil {
 			return err
@@ -77,11 +77,11 @@ func (f *Fleet) AskAboutKeys(by tool.Call, hosts ...string) (id string) {
 			return nil
 		}
 		card := keysCard(agent, keys, waiters)
-		if err := f.deps.Desk.Raise(tx, card); err != nil {
+		if err := f.Desk.Raise(tx, card); err != nil {
 			return err
 		}
 		id = card.GetId()
-		return errors.Join(shown.Put(tx, store.Name(agent).Name(id), &question{id, keys, withTurn(nil, by)}), f.deps.Log.Append(tx, agent, approval.Entry(card)))
+		return errors.Join(shown.Put(tx, store.Name(agent).Name(id), &question{id, keys, withTurn(nil, by)}), f.Log.Append(tx, agent, approval.Entry(card)))
 	})
 	if err != nil {
 		slog.Warn("could not ask about host keys", "agent", agent, "error", err)
@@ -165,10 +165,10 @@ func (f *Fleet) Trust(wanted []*squadv1.HostKey) (hosts []string, _ error) {
 		return nil, err
 	}
 	// This also answers the cards that ask about no other key.
-	pending, err := store.Read(f.deps.DB, func(tx *store.Tx) ([]*question, error) { return shown.List(tx, store.Range{}) })
+	pending, err := store.Read(f.DB, func(tx *store.Tx) ([]*question, error) { return shown.List(tx, store.Range{}) })
 	for _, asked := range pending {
 		if len(without(asked.Keys, keys)) == 0 {
-			_, _ = f.deps.Desk.Approve(asked.Card, "") // it may have been decided meanwhile
+			_, _ = f.Desk.Approve(asked.Card, "") // it may have been decided meanwhile
 		}
 	}
 	slices.Sort(hosts)

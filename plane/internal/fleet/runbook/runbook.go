@@ -15,9 +15,11 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/base/text"
+	"github.com/squadplane/squad/plane/internal/core/command"
+	"github.com/squadplane/squad/plane/internal/core/feature"
+	"github.com/squadplane/squad/plane/internal/core/inbox"
 	"github.com/squadplane/squad/plane/internal/core/settings"
 	"github.com/squadplane/squad/plane/internal/fleet/runspec"
-	"github.com/squadplane/squad/plane/internal/loop/turn"
 	"github.com/squadplane/squad/proto/show"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
@@ -33,19 +35,29 @@ var (
 	types   = []string{runspec.Str, runspec.Int, runspec.Float, runspec.Bool, runspec.Flag, "path", runspec.Choice}
 )
 
-// Runbooks is the plane's collection, which every agent shares.
-type Runbooks struct {
-	turns *turn.Runner
-	cfg   *settings.Store
+// Turns is the loop, as /runbook run needs it.
+type Turns interface {
+	Send(inbox.Event) (*squadv1.Receipt, error)
 }
 
-// New returns the collection, and lets schedules and triggers follow a runbook.
-func New(turns *turn.Runner, jobs *job.Runner) *Runbooks {
-	rs := &Runbooks{turns: turns, cfg: turns.Settings}
-	rs.cfg.Check(checkAll)
-	rs.cfg.Accept(readRunspec)
-	turns.Section(rs.section)
-	jobs.Handle("runbook", job.Action{
+// Deps are the parts of the plane that runbooks use.
+type Deps struct {
+	Settings *settings.Store
+	Jobs     *job.Runner
+	Turns    Turns
+}
+
+// Runbooks is the plane's collection, which every agent shares.
+type Runbooks struct {
+	Deps
+}
+
+// New returns the runbooks, and lets jobs follow one.
+func New(deps Deps) feature.Feature {
+	rs := &Runbooks{deps}
+	rs.Settings.Check(checkAll)
+	rs.Settings.Accept(readRunspec)
+	rs.Jobs.Handle("runbook", job.Action{
 		Check: func(_ string, j *squadv1.Job) error {
 			if len(text.Placeholders(j.GetRunbook().GetArguments())) > 0 {
 				return fault.Invalid.New("a runbook instructs the agent, so no item's field may fill its args; the agent gets the item beside it, as data")
@@ -62,10 +74,10 @@ func New(turns *turn.Runner, jobs *job.Runner) *Runbooks {
 			if err != nil {
 				return 0, fmt.Errorf("%w: %w", job.ErrCannotRun, err)
 			}
-			return jobs.Prompt(tx, f, prompt)
+			return rs.Jobs.Prompt(tx, f, prompt)
 		},
 	})
-	return rs
+	return feature.Feature{Tools: rs.Tools(), Commands: []command.Command{rs.Command()}, Section: rs.section, Service: rs.Register}
 }
 
 func ids(s *squadv1.Settings) []string { return slices.Sorted(maps.Keys(s.GetRunbooks())) }
@@ -179,7 +191,7 @@ func (rs *Runbooks) renderCall(call *squadv1.RunbookCall) (string, error) {
 
 // render gives the message that asks an agent to follow a runbook.
 func (rs *Runbooks) render(id string, given runspec.Values) (string, error) {
-	id, book, err := find(rs.cfg.Current(), id)
+	id, book, err := find(rs.Settings.Current(), id)
 	if err != nil {
 		return "", err
 	}

@@ -16,9 +16,9 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/base/text"
 	"github.com/squadplane/squad/plane/internal/core/command"
+	"github.com/squadplane/squad/plane/internal/core/inbox"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/internal/fleet/runspec"
-	"github.com/squadplane/squad/plane/internal/loop/turn"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
@@ -38,7 +38,7 @@ func line(id string, book *squadv1.RunbookSettings) string {
 }
 
 func (rs *Runbooks) list() string {
-	current := rs.cfg.Current()
+	current := rs.Settings.Current()
 	var rows []string
 	for _, id := range ids(current) {
 		rows = append(rows, line(id, current.GetRunbooks()[id]))
@@ -59,7 +59,7 @@ func (rs *Runbooks) section(*store.Tx, string) (string, error) {
 
 // show gives a runbook as it is saved.
 func (rs *Runbooks) show(id string) (string, error) {
-	id, book, err := find(rs.cfg.Current(), id)
+	id, book, err := find(rs.Settings.Current(), id)
 	return command.Columns([]string{line(id, book)}) + "\n\n" + book.GetSteps(), err
 }
 
@@ -99,19 +99,19 @@ func (rs *Runbooks) Tools() []*tool.Tool {
 		Name: "save_runbook", Level: tool.Confirm, Configures: true,
 		Description: "Save a procedure as a runbook, for every agent. The same id again edits it, keeping the fields that you leave out.",
 		Summary: func(call json.RawMessage) string {
-			id, old, _ := find(rs.cfg.Current(), gjson.GetBytes(call, "id").String())
+			id, old, _ := find(rs.Settings.Current(), gjson.GetBytes(call, "id").String())
 			if old != nil {
 				return "edit " + id
 			}
 			return "add " + id
 		},
 		Pin: func(_ string, call json.RawMessage) (json.RawMessage, error) {
-			_, err := save(proto.CloneOf(rs.cfg.Current()), call)
+			_, err := save(proto.CloneOf(rs.Settings.Current()), call)
 			return call, err
 		},
 		Run: func(_ context.Context, _ tool.Call, call json.RawMessage) (tool.Result, error) {
 			var id string
-			if err := rs.cfg.Update(func(next *squadv1.Settings) (err error) { id, err = save(next, call); return err }); err != nil {
+			if err := rs.Settings.Update(func(next *squadv1.Settings) (err error) { id, err = save(next, call); return err }); err != nil {
 				return tool.Result{}, err
 			}
 			return tool.Result{Text: "Saved " + id + "."}, nil
@@ -148,7 +148,7 @@ func (rs *Runbooks) Command() command.Command {
 			if len(c.Args) > 1 {
 				return nil
 			}
-			return command.Words([][]string{{"run", "show", "remove"}, ids(rs.cfg.Current())}[len(c.Args)]...)
+			return command.Words([][]string{{"run", "show", "remove"}, ids(rs.Settings.Current())}[len(c.Args)]...)
 		},
 	}
 }
@@ -165,7 +165,7 @@ func (rs *Runbooks) command(_ context.Context, c command.Call) (string, error) {
 	case verb == "show":
 		return rs.show(words[1])
 	case verb == "remove":
-		return words[1] + " is removed.", rs.cfg.Update(func(next *squadv1.Settings) error {
+		return words[1] + " is removed.", rs.Settings.Update(func(next *squadv1.Settings) error {
 			id, _, err := find(next, words[1])
 			delete(next.Runbooks, id)
 			return err
@@ -174,7 +174,7 @@ func (rs *Runbooks) command(_ context.Context, c command.Call) (string, error) {
 		said, err := rs.render(words[1], given)
 		if err == nil {
 			origin := &squadv1.Origin{Channel: squadv1.SocketChannel, Trust: squadv1.Trust_TRUST_OPERATOR}
-			_, err = rs.turns.Send(turn.Event{Agent: c.Agent, Origin: origin, Text: said, Typed: true})
+			_, err = rs.Turns.Send(inbox.Event{Agent: c.Agent, Origin: origin, Text: said, Typed: true})
 		}
 		return c.Agent + " has been asked to follow " + words[1] + ".", err
 	}

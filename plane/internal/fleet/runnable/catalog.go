@@ -14,9 +14,9 @@ import (
 
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/base/text"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/fleet/hosts"
 	"github.com/squadplane/squad/plane/internal/fleet/runspec"
-	"github.com/squadplane/squad/plane/internal/loop/turn"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
@@ -58,13 +58,13 @@ func fingerprint(h *squadv1.HostSettings) string {
 
 // installed returns those of an agent's hosts that have runspec.
 func (rs *Runnables) installed(agent string) []string {
-	return slices.DeleteFunc(rs.hosts.Given(agent), func(host string) bool { return len(rs.hosts.Host(host).GetRunspecPaths()) == 0 })
+	return slices.DeleteFunc(rs.Hosts.Given(agent), func(host string) bool { return len(rs.Hosts.Host(host).GetRunspecPaths()) == 0 })
 }
 
 func (rs *Runnables) shelfLocked(host string) *shelf {
 	if rs.shelves[host] == nil {
 		// One that cannot be read is fetched again.
-		stored, _ := store.Read(rs.turns.DB, func(tx *store.Tx) (*catalog, error) { return catalogs.Get(tx, store.Name(host)) })
+		stored, _ := store.Read(rs.DB, func(tx *store.Tx) (*catalog, error) { return catalogs.Get(tx, store.Name(host)) })
 		rs.shelves[host] = &shelf{catalog: stored}
 	}
 	return rs.shelves[host]
@@ -79,7 +79,7 @@ func (rs *Runnables) known(host string) (_ *catalog, recent bool) {
 
 func (rs *Runnables) knownLocked(host string) (_ *catalog, recent bool) {
 	s := rs.shelfLocked(host)
-	if s.catalog == nil || s.catalog.Of != fingerprint(rs.hosts.Host(host)) {
+	if s.catalog == nil || s.catalog.Of != fingerprint(rs.Hosts.Host(host)) {
 		return nil, false
 	}
 	return s.catalog, time.Since(s.seen) < trusted
@@ -123,7 +123,7 @@ func (rs *Runnables) discover(host string) (_ *look, begun bool) {
 		found, err := rs.fetch(host)
 		changed := err == nil && !reflect.DeepEqual(found, before)
 		if changed {
-			err = rs.turns.DB.Update(func(tx *store.Tx) error { return catalogs.Put(tx, store.Name(host), found) })
+			err = rs.DB.Update(func(tx *store.Tx) error { return catalogs.Put(tx, store.Name(host), found) })
 		}
 		rs.mu.Lock()
 		defer rs.mu.Unlock()
@@ -142,11 +142,11 @@ func (rs *Runnables) discover(host string) (_ *look, begun bool) {
 }
 
 // ready gives a turn the tools of hosts that are new, and has the others looked at meanwhile.
-func (rs *Runnables) ready(ctx context.Context, t turn.Info) {
+func (rs *Runnables) ready(ctx context.Context, t policy.Turn) {
 	var looks []*look
 	for _, host := range rs.installed(t.Agent) {
 		c, recent := rs.known(host)
-		if _, down := rs.hosts.State(host); recent || down != nil {
+		if _, down := rs.Hosts.State(host); recent || down != nil {
 			continue
 		}
 		if l, _ := rs.discover(host); c == nil {
@@ -168,11 +168,11 @@ func (rs *Runnables) ready(ctx context.Context, t turn.Info) {
 
 // forgetRemoved drops the catalogs of hosts that are gone.
 func (rs *Runnables) forgetRemoved() {
-	gone, err := store.Read(rs.turns.DB, func(tx *store.Tx) ([]store.Key, error) {
-		return slices.DeleteFunc(catalogs.Keys(tx, store.Range{}), func(key store.Key) bool { return rs.hosts.Host(key.FirstName()) != nil }), nil
+	gone, err := store.Read(rs.DB, func(tx *store.Tx) ([]store.Key, error) {
+		return slices.DeleteFunc(catalogs.Keys(tx, store.Range{}), func(key store.Key) bool { return rs.Hosts.Host(key.FirstName()) != nil }), nil
 	})
 	if len(gone) > 0 {
-		err = rs.turns.DB.Update(func(tx *store.Tx) error { return catalogs.DeleteKeys(tx, gone) })
+		err = rs.DB.Update(func(tx *store.Tx) error { return catalogs.DeleteKeys(tx, gone) })
 	}
 	if err != nil {
 		slog.Warn("the runnables of a removed host stay in the store", "error", err)
@@ -200,7 +200,7 @@ sed -n 's/^[[:space:]]*\(export \)\{0,1\}\([A-Za-z0-9_]*\)[[:space:]]*=.*/\2=/p'
 
 // facts asks a host about the install of one runspec program.
 func (rs *Runnables) facts(ctx context.Context, host, program string) (*runspec.Host, error) {
-	out, err := rs.hosts.Run(ctx, host, hosts.Command{Line: "set -- " + word(program) + "; " + factsScript, Timeout: lookLimit})
+	out, err := rs.Hosts.Run(ctx, host, hosts.Command{Line: "set -- " + word(program) + "; " + factsScript, Timeout: lookLimit})
 	lines := strings.Split(out.Stdout, "\n")
 	if err != nil || len(lines) < 5 {
 		return nil, cmp.Or(err, failure(out))
@@ -220,10 +220,10 @@ func failure(out hosts.Output) error {
 
 // fetch asks a host what it has. An install that fails is a note; only not hearing is an error.
 func (rs *Runnables) fetch(host string) (_ *catalog, unheard error) {
-	settings := rs.hosts.Host(host)
+	settings := rs.Hosts.Host(host)
 	c := &catalog{Of: fingerprint(settings)}
 	read := func(line string, limit int) ([]byte, error) {
-		out, err := rs.hosts.Run(rs.life, host, hosts.Command{Line: line, Timeout: lookLimit, MaxOutput: limit})
+		out, err := rs.Hosts.Run(rs.life, host, hosts.Command{Line: line, Timeout: lookLimit, MaxOutput: limit})
 		switch unheard = cmp.Or(unheard, err); {
 		case out.Cut:
 			return nil, fmt.Errorf("it is larger than %d MiB", limit>>20)

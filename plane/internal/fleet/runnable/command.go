@@ -38,7 +38,7 @@ func (rs *Runnables) Commands() []command.Command {
 }
 
 func (rs *Runnables) places() []*squadv1.Completion {
-	return command.Words(slices.Concat(rs.installed(hosts.Operator), slices.Sorted(maps.Keys(rs.hosts.Groups(hosts.Operator))))...)
+	return command.Words(slices.Concat(rs.installed(hosts.Operator), slices.Sorted(maps.Keys(rs.Hosts.Groups(hosts.Operator))))...)
 }
 
 func (rs *Runnables) stored(host string) *catalog {
@@ -49,11 +49,11 @@ func (rs *Runnables) stored(host string) *catalog {
 // refresh asks those hosts that were not heard from lately, or all of them, and returns what went wrong.
 func (rs *Runnables) refresh(ctx context.Context, by tool.Call, hostNames []string, all bool) (notes []string) {
 	ask := func(ctx context.Context, host string) (*catalog, error) { return rs.current(ctx, host, all) }
-	for _, r := range hosts.Each(ctx, rs.hosts, by, hostNames, ask) {
+	for _, r := range hosts.Each(ctx, rs.Hosts, by, hostNames, ask) {
 		switch {
 		case r.Err != nil:
 			notes = append(notes, fmt.Sprintf("%s could not be asked: %s", r.Host, r.Err))
-		case len(rs.hosts.Host(r.Host).GetRunspecPaths()) == 0:
+		case len(rs.Hosts.Host(r.Host).GetRunspecPaths()) == 0:
 			notes = append(notes, r.Host+" has no runspec_paths")
 		default:
 			for _, note := range r.Value.Notes {
@@ -69,13 +69,13 @@ func (rs *Runnables) list(ctx context.Context, by tool.Call, targets []string, a
 	agent := by.Agent
 	hostNames := rs.installed(agent)
 	if len(targets) > 0 {
-		hostNames, err = rs.hosts.Resolve(agent, targets...)
+		hostNames, err = rs.Hosts.Resolve(agent, targets...)
 	}
 	if err != nil || len(hostNames) == 0 {
 		return "No host has runspec_paths; /hosts shows how to add one.", err
 	}
 	notes := append(rs.refresh(ctx, by, hostNames, again), rs.offer(agent).aside...)
-	current := rs.turns.Settings.Current()
+	current := rs.Settings.Current()
 	var rows []string
 	for _, e := range gather(hostNames, rs.stored, agent == hosts.Operator) {
 		s, r := shapeOf(e), e.on[e.hosts[0]]
@@ -124,7 +124,7 @@ func (rs *Runnables) readLine(line string, look func(hosts []string)) (req reque
 	if req.values, words, err = runspec.ReadLine(line); err != nil || len(words) == 0 {
 		return req, cmp.Or(err, command.ErrUsage)
 	}
-	if req.hosts, err = rs.hosts.Resolve(hosts.Operator, strings.Split(words[0], ",")...); err != nil {
+	if req.hosts, err = rs.Hosts.Resolve(hosts.Operator, strings.Split(words[0], ",")...); err != nil {
 		return req, err
 	}
 	if len(words) == 1 {

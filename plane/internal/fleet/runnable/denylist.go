@@ -101,7 +101,7 @@ func (rs *Runnables) names(agent string) (names []string) {
 
 func (rs *Runnables) pinChange(agent string, c change) (_ change, err error) {
 	if len(c.Hosts) > 0 {
-		if c.Hosts, err = rs.hosts.Resolve(agent, c.Hosts...); err != nil {
+		if c.Hosts, err = rs.Hosts.Resolve(agent, c.Hosts...); err != nil {
 			return c, err
 		}
 	}
@@ -122,7 +122,7 @@ func (rs *Runnables) pinChange(agent string, c change) (_ change, err error) {
 func (rs *Runnables) denylist(ctx context.Context, by tool.Call, c change) (string, error) {
 	agent := by.Agent
 	if c.Action != "list" {
-		if err := rs.turns.Settings.Update(func(next *squadv1.Settings) error { c.apply(next); return nil }); err != nil {
+		if err := rs.Settings.Update(func(next *squadv1.Settings) error { c.apply(next); return nil }); err != nil {
 			return "", err
 		}
 	}
@@ -135,7 +135,7 @@ func (rs *Runnables) denylist(ctx context.Context, by tool.Call, c change) (stri
 		hostNames = rs.installed(agent)
 	}
 	visit := func(ctx context.Context, host string) (said []string, _ error) {
-		for _, program := range rs.hosts.Host(host).GetRunspecPaths() {
+		for _, program := range rs.Hosts.Host(host).GetRunspecPaths() {
 			state, err := install{rs, host, program}.apply(ctx, c)
 			if err != nil {
 				state = map[string]string{"list": "not read", "disable": "not written, so only the plane refuses it", "enable": "not changed, so it may still refuse"}[c.Action] + ": " + err.Error()
@@ -144,7 +144,7 @@ func (rs *Runnables) denylist(ctx context.Context, by tool.Call, c change) (stri
 		}
 		return said, nil
 	}
-	for _, r := range hosts.Each(ctx, rs.hosts, by, hostNames, visit) {
+	for _, r := range hosts.Each(ctx, rs.Hosts, by, hostNames, visit) {
 		lines = append(lines, r.Value...)
 	}
 	return strings.Join(lines, "\n"), nil
@@ -188,12 +188,12 @@ func spell(s *squadv1.Settings, names []string) []string {
 
 // planeRules words the plane's own list, as far as it bears on an agent's hosts.
 func (rs *Runnables) planeRules(agent string) (lines []string) {
-	current := rs.turns.Settings.Current()
+	current := rs.Settings.Current()
 	all := current.GetRunnables().GetDisabled()
 	for _, glob := range slices.Sorted(maps.Keys(all)) {
 		where := "every host"
 		if d := all[glob]; len(d.GetHosts())+len(d.GetExcept()) > 0 {
-			hosts := slices.DeleteFunc(rs.hosts.Given(agent), func(host string) bool { return !covers(current, d, host) })
+			hosts := slices.DeleteFunc(rs.Hosts.Given(agent), func(host string) bool { return !covers(current, d, host) })
 			if where = strings.Join(hosts, ", "); where == "" {
 				continue
 			}

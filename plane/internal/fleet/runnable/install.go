@@ -74,7 +74,7 @@ func (l hostList) String() string {
 // call runs a command line, and again as the install's owner or root if it was not permitted.
 func (in install) call(ctx context.Context, line string, stdin []byte) (string, error) {
 	c := hosts.Command{Line: line, Stdin: stdin, Timeout: lookLimit}
-	out, err := in.hosts.Run(ctx, in.host, c)
+	out, err := in.Hosts.Run(ctx, in.host, c)
 	if err == nil && out.Status != 0 && strings.Contains(strings.ToLower(out.Stdout+out.Stderr), "permission denied") {
 		var h *runspec.Host
 		if h, err = in.facts(ctx, in.host, in.program); err == nil {
@@ -82,7 +82,7 @@ func (in install) call(ctx context.Context, line string, stdin []byte) (string, 
 				h.Owner = "root"
 			}
 			c.Line = hosts.Quote("sudo", "-n", "-u", h.Owner) + " " + line
-			out, err = in.hosts.Run(ctx, in.host, c)
+			out, err = in.Hosts.Run(ctx, in.host, c)
 		}
 	}
 	if err == nil && out.Status != 0 {

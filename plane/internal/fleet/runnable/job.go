@@ -31,11 +31,11 @@ func runKey(f *squadv1.Firing) store.Key {
 }
 
 func (rs *Runnables) handleJobs() {
-	rs.turns.Agents.Hook(agent.Hooks{Purge: func(tx *store.Tx, name string) error {
+	rs.Agents.Hook(agent.Hooks{Purge: func(tx *store.Tx, name string) error {
 		tx.OnCommit(func() { go rs.stop(name) })
 		return errors.Join(queued.DeleteAll(tx, store.Name(name)), begun.DeleteAll(tx, store.Name(name)))
 	}})
-	rs.jobs.Handle("runnable", job.Action{
+	rs.Jobs.Handle("runnable", job.Action{
 		Check: func(agent string, j *squadv1.Job) error {
 			if _, err := rs.plan(agent, j.GetRunnable(), nil); err != nil {
 				return fault.Invalid.New("%w", err)
@@ -62,7 +62,7 @@ func (rs *Runnables) handleJobs() {
 			key := jobKey(ref.Agent, ref.Channel)
 			waiting, err := queued.List(tx, store.Range{Prefix: key})
 			for _, f := range waiting {
-				err = errors.Join(err, rs.jobs.Finish(tx, f, job.Skipped, why))
+				err = errors.Join(err, rs.Jobs.Finish(tx, f, job.Skipped, why))
 			}
 			return errors.Join(err, queued.DeleteAll(tx, key))
 		},
@@ -76,7 +76,7 @@ func (rs *Runnables) plan(agent string, call *squadv1.RunnableCall, f *squadv1.F
 	if len(call.GetHosts()) == 0 {
 		return req, errors.New("say where it runs, with on or any_of")
 	}
-	if req.hosts, err = rs.hosts.Resolve(agent, call.GetHosts()...); err != nil {
+	if req.hosts, err = rs.Hosts.Resolve(agent, call.GetHosts()...); err != nil {
 		return req, err
 	}
 	if req.entry, err = find(rs.offer(agent).entries, call.GetRunnable()); err != nil {
@@ -96,11 +96,11 @@ func (rs *Runnables) plan(agent string, call *squadv1.RunnableCall, f *squadv1.F
 	if err != nil {
 		return req, err
 	}
-	t, err := rs.turns.Gate.Find(agent, req.entry.id)
+	t, err := rs.Gate.Find(agent, req.entry.id)
 	if err != nil {
 		return req, err
 	}
-	if level = max(level, rs.turns.Gate.Level(agent, t)); level >= tool.Manual {
+	if level = max(level, rs.Gate.Level(agent, t)); level >= tool.Manual {
 		return req, fmt.Errorf("this call of %s is %s: only the operator may make it, with /run", req.entry.name, level)
 	}
 	return req, nil
@@ -112,7 +112,7 @@ func (rs *Runnables) Run(ctx context.Context) {
 	settle := sync.OnceFunc(rs.settleInterrupted)
 	job.Loop(ctx, &rs.due, func(time.Time) (time.Time, error) {
 		settle()
-		keys, err := store.Read(rs.turns.DB, func(tx *store.Tx) ([]store.Key, error) { return queued.Keys(tx, store.Range{}), nil })
+		keys, err := store.Read(rs.DB, func(tx *store.Tx) ([]store.Key, error) { return queued.Keys(tx, store.Range{}), nil })
 		rs.mu.Lock()
 		defer rs.mu.Unlock()
 		for _, key := range keys {
@@ -138,7 +138,7 @@ func (rs *Runnables) Run(ctx context.Context) {
 
 // settleInterrupted reports the runs that a crash cut short. They are never run again.
 func (rs *Runnables) settleInterrupted() {
-	cut, err := store.Read(rs.turns.DB, func(tx *store.Tx) ([]*squadv1.Firing, error) { return begun.List(tx, store.Range{}) })
+	cut, err := store.Read(rs.DB, func(tx *store.Tx) ([]*squadv1.Firing, error) { return begun.List(tx, store.Range{}) })
 	for _, f := range cut {
 		err = errors.Join(err, rs.finish(f, job.Failed, "squadd died during this run, so its outcome is unknown. It was not run again."))
 	}
@@ -148,15 +148,15 @@ func (rs *Runnables) settleInterrupted() {
 }
 
 func (rs *Runnables) finish(f *squadv1.Firing, state squadv1.RunState, output string) error {
-	return rs.turns.DB.Update(func(tx *store.Tx) error {
-		return errors.Join(begun.Delete(tx, runKey(f)), rs.jobs.Report(tx, f, state, output))
+	return rs.DB.Update(func(tx *store.Tx) error {
+		return errors.Join(begun.Delete(tx, runKey(f)), rs.Jobs.Report(tx, f, state, output))
 	})
 }
 
 // next runs the first run that waits under a job's key. It is noted as begun before anything is sent.
 func (rs *Runnables) next(which store.Key) error {
 	var first []*squadv1.Firing
-	err := rs.turns.DB.Update(func(tx *store.Tx) (err error) {
+	err := rs.DB.Update(func(tx *store.Tx) (err error) {
 		if first, err = queued.List(tx, store.Range{Prefix: which, Limit: 1}); len(first) == 0 {
 			return err
 		}
@@ -166,7 +166,7 @@ func (rs *Runnables) next(which store.Key) error {
 		return err
 	}
 	f := first[0]
-	if rs.turns.Agents.Get(f.GetAgent()).GetHeld() {
+	if rs.Agents.Get(f.GetAgent()).GetHeld() {
 		return rs.finish(f, job.Skipped, f.GetAgent()+" was removed, and waits to be spoken to")
 	}
 	ctx, done := rs.stoppable(rs.life, f.GetAgent())
@@ -202,11 +202,11 @@ func (rs *Runnables) fire(ctx context.Context, f *squadv1.Firing) (tool.Result, 
 	// There is no second choice once it has begun: a run that failed may still have acted.
 	var able []string
 	for _, host := range req.hosts {
-		if c, _ := rs.known(host); c == nil && disabled(rs.turns.Settings.Current(), host, req.entry.name) == nil || rs.available(req, host, req.entry.on[host]) == nil {
+		if c, _ := rs.known(host); c == nil && disabled(rs.Settings.Current(), host, req.entry.name) == nil || rs.available(req, host, req.entry.on[host]) == nil {
 			able = append(able, host)
 		}
 	}
-	host, err := rs.hosts.Reachable(ctx, able)
+	host, err := rs.Hosts.Reachable(ctx, able)
 	if err != nil {
 		return tool.Result{}, fmt.Errorf("not run: %w", err)
 	}

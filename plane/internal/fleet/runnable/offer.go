@@ -66,7 +66,7 @@ func gather(hosts []string, known func(host string) *catalog, hidden bool) []*en
 }
 
 func (rs *Runnables) offer(agent string) *offer {
-	current, hosts := rs.turns.Settings.Current(), rs.installed(agent)
+	current, hosts := rs.Settings.Current(), rs.installed(agent)
 	if len(hosts) == 0 {
 		return &offer{}
 	}
@@ -81,7 +81,7 @@ func (rs *Runnables) offer(agent string) *offer {
 			c, _ := rs.knownLocked(host)
 			return c
 		}
-		rs.offers[key] = rs.compile(gather(hosts, known, false), rs.hosts.Groups(agent))
+		rs.offers[key] = rs.compile(gather(hosts, known, false), rs.Hosts.Groups(agent))
 	}
 	return rs.offers[key]
 }
@@ -198,7 +198,7 @@ func (rs *Runnables) readCall(agent string, e *entry, raw json.RawMessage) (requ
 	case len(req.hosts) == 0:
 		req.hosts = e.hosts
 	}
-	req.hosts, err = rs.hosts.Resolve(agent, req.hosts...)
+	req.hosts, err = rs.Hosts.Resolve(agent, req.hosts...)
 	return req, err
 }
 

@@ -80,7 +80,7 @@ func provenance(channel string) map[string]string {
 
 // available says why a host will not run the request, whatever its arguments.
 func (rs *Runnables) available(req request, host string, r *runspec.Runnable) error {
-	if err := disabled(rs.turns.Settings.Current(), host, req.entry.name); err != nil {
+	if err := disabled(rs.Settings.Current(), host, req.entry.name); err != nil {
 		return err
 	}
 	if r == nil || r.Hidden && req.agent != hosts.Operator {
@@ -90,7 +90,7 @@ func (rs *Runnables) available(req request, host string, r *runspec.Runnable) er
 }
 
 func (rs *Runnables) prepare(req request, host string, r *runspec.Runnable) (*runspec.Call, error) {
-	current := rs.turns.Settings.Current()
+	current := rs.Settings.Current()
 	return r.Prepare(req.command, req.values, func(arg string) bool { return secretFor(current, host, r.Name, arg) != "" }, req.later...)
 }
 
@@ -123,7 +123,7 @@ func (rs *Runnables) runOn(ctx context.Context, req request, host string, allowe
 	if err != nil {
 		return hosts.Output{}, fmt.Errorf("not run: %w", err)
 	}
-	out, err := rs.hosts.Run(ctx, host, c.Command)
+	out, err := rs.Hosts.Run(ctx, host, c.Command)
 	hide := redact.New(c.passwords...)
 	out.Stdout, out.Stderr = hide.Text(out.Stdout), hide.Text(runSummary.ReplaceAllString(out.Stderr, ""))
 	return out, err
@@ -136,7 +136,7 @@ type remote struct {
 }
 
 func (rs *Runnables) command(ctx context.Context, req request, host string, allowed tool.Level) (c remote, _ error) {
-	if err := disabled(rs.turns.Settings.Current(), host, req.entry.name); err != nil {
+	if err := disabled(rs.Settings.Current(), host, req.entry.name); err != nil {
 		return c, err
 	}
 	has, err := rs.current(ctx, host, false)
@@ -160,7 +160,7 @@ func (rs *Runnables) command(ctx context.Context, req request, host string, allo
 	env := map[string]string{}
 	maps.Copy(env, req.env)
 	for _, a := range call.Passwords {
-		value, err := rs.turns.Secrets.Get(secretFor(rs.turns.Settings.Current(), host, r.Name, a.Name))
+		value, err := rs.Secrets.Get(secretFor(rs.Settings.Current(), host, r.Name, a.Name))
 		if err == nil {
 			_, err = a.Check(value)
 		}
@@ -183,7 +183,7 @@ func (rs *Runnables) command(ctx context.Context, req request, host string, allo
 
 // run runs a request on all of its hosts at once. Its only error says that an outcome is unknown.
 func (rs *Runnables) run(ctx context.Context, by tool.Call, req request, allowed tool.Level) (tool.Result, error) {
-	results := hosts.Each(ctx, rs.hosts, by, req.hosts, func(ctx context.Context, host string) (hosts.Output, error) {
+	results := hosts.Each(ctx, rs.Hosts, by, req.hosts, func(ctx context.Context, host string) (hosts.Output, error) {
 		return rs.runOn(ctx, req, host, allowed)
 	})
 	result := tool.Result{Source: req.entry.name + " on " + hosts.List(req.hosts), Text: report(results)}

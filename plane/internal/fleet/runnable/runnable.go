@@ -9,20 +9,33 @@ import (
 
 	"github.com/squadplane/squad/plane/internal/automation/job"
 	"github.com/squadplane/squad/plane/internal/base/broadcast"
+	"github.com/squadplane/squad/plane/internal/base/store"
+	"github.com/squadplane/squad/plane/internal/core/agent"
+	"github.com/squadplane/squad/plane/internal/core/feature"
+	"github.com/squadplane/squad/plane/internal/core/secret"
+	"github.com/squadplane/squad/plane/internal/core/settings"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/internal/core/tool/search"
 	"github.com/squadplane/squad/plane/internal/fleet/hosts"
-	"github.com/squadplane/squad/plane/internal/loop/turn"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
 var errStopped = errors.New("the operator stopped it")
 
+// Deps are the parts of the plane that runnables use.
+type Deps struct {
+	DB       *store.DB
+	Settings *settings.Store
+	Secrets  *secret.Vault
+	Agents   *agent.Registry
+	Gate     *tool.Gate
+	Hosts    *hosts.Fleet
+	Jobs     *job.Runner
+}
+
 // Runnables is every host's runnables.
 type Runnables struct {
-	turns *turn.Runner
-	hosts *hosts.Fleet
-	jobs  *job.Runner
+	Deps
 
 	life context.Context
 	end  context.CancelCauseFunc
@@ -44,31 +57,27 @@ type task struct {
 	stop  context.CancelCauseFunc
 }
 
-// New gives the gate the runnables' tools, and jobs their action.
-func New(turns *turn.Runner, hosts *hosts.Fleet, jobs *job.Runner) *Runnables {
-	rs := &Runnables{turns: turns, hosts: hosts, jobs: jobs, shelves: map[string]*shelf{}, outside: map[*task]bool{}}
+// New returns the runnables' tools and commands, and lets jobs run a runnable.
+func New(deps Deps) feature.Feature {
+	rs := &Runnables{Deps: deps, shelves: map[string]*shelf{}, outside: map[*task]bool{}}
 	rs.life, rs.end = context.WithCancelCause(context.Background())
-	turns.Settings.Check(rs.checkSettings)
-	turns.Settings.OnChange(rs.forgetRemoved)
-	turns.Secrets.InUse(rs.secrets)
-	turns.Hook(turn.Hook{Ready: rs.ready, Stop: rs.stop})
-	hosts.OnConnect(func(_ context.Context, host string) { rs.discover(host) })
+	rs.Settings.Check(rs.checkSettings)
+	rs.Settings.OnChange(rs.forgetRemoved)
+	rs.Secrets.InUse(rs.secrets)
+	rs.Hosts.OnConnect(func(_ context.Context, host string) { rs.discover(host) })
 	rs.handleJobs()
-
-	fixed := []*tool.Tool{rs.listTool(), rs.denylistTool()}
-	turns.Gate.AddSource(func(agent string) []*tool.Tool {
-		if len(rs.installed(agent)) == 0 {
-			return nil
-		}
-		return fixed
-	}, fixed...)
-	search.Add(turns.Gate, turns.Settings, search.Options{
-		Search: "search_runnables", Describe: "describe_runnable", Run: "run_runnable", Of: "the runnables on your hosts",
-		Filters: map[string]string{"host": "Only those on this host", "group": "Only those on this group's hosts, or in this environment"},
-		Beside:  map[string]string{"host": "The host or group to run it on", "command": "Its subcommand"},
-		Items:   func(agent string) []search.Item { return rs.offer(agent).items },
-	})
-	return rs
+	return feature.Feature{
+		Sources: []tool.Source{
+			tool.When(func(agent string) bool { return len(rs.installed(agent)) > 0 }, rs.listTool(), rs.denylistTool()),
+			search.New(rs.Gate, rs.Settings, search.Options{
+				Search: "search_runnables", Describe: "describe_runnable", Run: "run_runnable", Of: "the runnables on your hosts",
+				Filters: map[string]string{"host": "Only those on this host", "group": "Only those on this group's hosts, or in this environment"},
+				Beside:  map[string]string{"host": "The host or group to run it on", "command": "Its subcommand"},
+				Items:   func(agent string) []search.Item { return rs.offer(agent).items },
+			}),
+		},
+		Commands: rs.Commands(), Hooks: feature.Hooks{Ready: rs.ready, Stop: rs.stop}, Loop: rs.Run, Close: rs.Close,
+	}
 }
 
 // Close ends what is running, while the connections are still there to do it.

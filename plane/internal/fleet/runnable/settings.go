@@ -30,7 +30,7 @@ func secretFor(s *squadv1.Settings, host, runnable, arg string) (found string) {
 }
 
 func (rs *Runnables) secrets() []string {
-	return slices.Collect(maps.Keys(rs.turns.Settings.Current().GetRunnables().GetPasswords()))
+	return slices.Collect(maps.Keys(rs.Settings.Current().GetRunnables().GetPasswords()))
 }
 
 func covers(s *squadv1.Settings, d *squadv1.DisabledSettings, host string) bool {
@@ -56,7 +56,7 @@ func checkGlob(glob string) error {
 }
 
 func (rs *Runnables) checkSettings(next *squadv1.Settings) error {
-	before := rs.turns.Settings.Current().GetRunnables()
+	before := rs.Settings.Current().GetRunnables()
 	// A name that was good when it was written does not keep its host from being removed.
 	checkHosts := func(key string, names, old []string) error {
 		for _, name := range names {

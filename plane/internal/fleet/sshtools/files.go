@@ -51,7 +51,7 @@ func (k kit) listTool() *tool.Tool {
 			if _, err := path.Match(a.Pattern, ""); err != nil {
 				return a, fault.Invalid.New("%.80q is not a pattern such as *.log", a.Pattern)
 			}
-			a.Host, err = k.hosts.One(agent, a.Host)
+			a.Host, err = k.Hosts.One(agent, a.Host)
 			return a, cmp.Or(err, checkPaths(a.Path))
 		},
 		Raise: func(_ string, a listArgs) tool.Level { return k.readLevel(a.Host, a.Path) },
@@ -72,7 +72,7 @@ func (k kit) downloadTool() *tool.Tool {
 		Name: "download_file", Description: "Copy a file from an SSH host into your workspace.", Writes: true,
 		Summary: func(a downloadArgs) string { return a.Host + ":" + a.Path },
 		Pin: func(agent string, a downloadArgs) (_ downloadArgs, err error) {
-			a.Host, err = k.hosts.One(agent, a.Host)
+			a.Host, err = k.Hosts.One(agent, a.Host)
 			return a, cmp.Or(err, checkPaths(a.Path))
 		},
 		Raise: func(_ string, a downloadArgs) tool.Level { return k.readLevel(a.Host, a.Path) },
@@ -103,13 +103,13 @@ func (k kit) uploadTool() *tool.Tool {
 			return fmt.Sprintf("%s to %s on %s%s", a.Path, a.To, hosts.List(a.Hosts), replacing(a.Overwrite))
 		},
 		Pin: func(agent string, a uploadArgs) (_ uploadArgs, err error) {
-			a.Hosts, err = k.hosts.Resolve(agent, a.Hosts...)
+			a.Hosts, err = k.Hosts.Resolve(agent, a.Hosts...)
 			return a, cmp.Or(err, checkPaths(a.Path, a.To))
 		},
 		Run: func(ctx context.Context, call tool.Call, a uploadArgs) (tool.Result, error) {
 			return k.each(ctx, call, a.Hosts, func(t *transfer, host string) (p part, err error) {
 				// Connecting comes first, so that a dead host holds no stream of the sandbox.
-				err = k.hosts.SFTP(t.ctx, host, func(c *sftp.Client) error {
+				err = k.Hosts.SFTP(t.ctx, host, func(c *sftp.Client) error {
 					return k.fromSandbox(t, call.Agent, a.Path, func(f file) (err error) {
 						p, err = toHost(t, c, a.To, a.Overwrite, f)
 						return err
@@ -130,17 +130,17 @@ func (k kit) relayTool() *tool.Tool {
 		},
 		Pin: func(agent string, a relayArgs) (relayArgs, error) {
 			var from, to error
-			a.Host, from = k.hosts.One(agent, a.Host)
-			a.ToHost, to = k.hosts.One(agent, a.ToHost)
+			a.Host, from = k.Hosts.One(agent, a.Host)
+			a.ToHost, to = k.Hosts.One(agent, a.ToHost)
 			return a, cmp.Or(from, to, checkPaths(a.Path, a.To))
 		},
 		Run: func(ctx context.Context, call tool.Call, a relayArgs) (tool.Result, error) {
-			if failed := k.hosts.ConnectAll(ctx, call, a.Host, a.ToHost); len(failed) > 0 {
+			if failed := k.Hosts.ConnectAll(ctx, call, a.Host, a.ToHost); len(failed) > 0 {
 				return tool.Result{Source: a.Host + " and " + a.ToHost}, errors.Join(failed...)
 			}
 			return k.each(ctx, call, []string{a.ToHost}, func(t *transfer, host string) (p part, err error) {
 				err = k.fromHost(t, a.Host, a.Path, true, func(f file) error {
-					return k.hosts.SFTP(t.ctx, host, func(c *sftp.Client) (err error) {
+					return k.Hosts.SFTP(t.ctx, host, func(c *sftp.Client) (err error) {
 						p, err = toHost(t, c, a.To, a.Overwrite, f)
 						return err
 					})
@@ -175,7 +175,7 @@ func within(p string, roots []string) bool {
 }
 
 func (k kit) readLevel(host, p string) tool.Level {
-	if within(onHost(p), k.hosts.Host(host).GetReadPaths()) {
+	if within(onHost(p), k.Hosts.Host(host).GetReadPaths()) {
 		return tool.Autonomous
 	}
 	return tool.Confirm
@@ -189,7 +189,7 @@ func mayRead(call tool.Call, name string) bool {
 // reading calls fn with the path to read. Unless anywhere is set, that is where the path really
 // leads, which must be under the host's read_paths too.
 func (k kit) reading(t *transfer, host, asked string, anywhere bool, fn func(c *sftp.Client, name string) error) error {
-	return k.hosts.SFTP(t.ctx, host, func(c *sftp.Client) error {
+	return k.Hosts.SFTP(t.ctx, host, func(c *sftp.Client) error {
 		name := onHost(asked)
 		if anywhere {
 			return fn(c, name)
@@ -198,7 +198,7 @@ func (k kit) reading(t *transfer, host, asked string, anywhere bool, fn func(c *
 		if err != nil {
 			return about(asked, err)
 		}
-		for _, root := range k.hosts.Host(host).GetReadPaths() {
+		for _, root := range k.Hosts.Host(host).GetReadPaths() {
 			if root, err := c.RealPath(root); err == nil && within(actual, []string{root}) {
 				return fn(c, actual)
 			}

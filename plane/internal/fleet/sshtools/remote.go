@@ -10,42 +10,46 @@ import (
 
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/base/text"
+	"github.com/squadplane/squad/plane/internal/core/feature"
 	"github.com/squadplane/squad/plane/internal/core/sandboxes"
+	"github.com/squadplane/squad/plane/internal/core/settings"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/internal/fleet/hosts"
-	"github.com/squadplane/squad/plane/internal/loop/turn"
 )
 
 // maxTold bounds the hosts, and the groups, that the system prompt lists.
 const maxTold = 200
 
-type kit struct {
-	hosts *hosts.Fleet
-	boxes *sandboxes.Boxes
+// Deps are the parts of the plane that the SSH tools use.
+type Deps struct {
+	Settings *settings.Store
+	Boxes    *sandboxes.Boxes
+	Hosts    *hosts.Fleet
 }
 
-// Plug adds the tools, and the part of the system prompt that names an agent's hosts.
-func Plug(turns *turn.Runner, hosts *hosts.Fleet, boxes *sandboxes.Boxes) {
-	k := kit{hosts, boxes}
-	tools := []*tool.Tool{k.shellTool(), k.listTool(), k.downloadTool(), k.uploadTool(), k.relayTool()}
-	turns.Gate.AddSource(func(agent string) []*tool.Tool {
-		if len(turns.Settings.Agent(agent).GetHosts()) == 0 {
-			return nil
-		}
-		return tools
-	}, tools...)
-	turns.Section(k.section)
+type kit struct {
+	Deps
+}
+
+// New returns the tools, and the part of the system prompt that names an agent's hosts.
+func New(deps Deps) feature.Feature {
+	k := kit{deps}
+	hasHosts := func(agent string) bool { return len(k.Settings.Agent(agent).GetHosts()) > 0 }
+	return feature.Feature{
+		Sources: []tool.Source{tool.When(hasHosts, k.shellTool(), k.listTool(), k.downloadTool(), k.uploadTool(), k.relayTool())},
+		Section: k.section,
+	}
 }
 
 // section leaves out how the hosts stand, which would change the prompt at every outage.
 func (k kit) section(_ *store.Tx, agent string) (string, error) {
-	given := k.hosts.Given(agent)
+	given := k.Hosts.Given(agent)
 	if len(given) == 0 {
 		return "", nil
 	}
 	lines := []string{"# SSH hosts", "Your sandbox cannot reach these; the tools that take a host can. console_status says which are connected."}
 	for _, name := range given[:min(len(given), maxTold)] {
-		h := k.hosts.Host(name)
+		h := k.Hosts.Host(name)
 		line := strings.TrimSuffix("- "+name+": "+text.Line(h.GetDescription(), 200), ": ")
 		if !shellOn(h) {
 			line += " (no ssh_run)"
@@ -58,7 +62,7 @@ func (k kit) section(_ *store.Tx, agent string) (string, error) {
 	if len(given) > maxTold {
 		lines = append(lines, fmt.Sprintf("- and %d more, which manage_hosts lists", len(given)-maxTold))
 	}
-	groups := k.hosts.Groups(agent)
+	groups := k.Hosts.Groups(agent)
 	for _, name := range slices.Sorted(maps.Keys(groups))[:min(len(groups), maxTold)] {
 		lines = append(lines, "- group "+name+": "+hosts.List(groups[name]))
 	}

@@ -55,10 +55,10 @@ func (k kit) pinShell(agent string, a shellArgs) (_ shellArgs, err error) {
 	case time.Duration(a.TimeoutSeconds)*time.Second > hosts.MaxTimeout:
 		return a, fault.Invalid.New("timeout_seconds is at most %.0f", hosts.MaxTimeout.Seconds())
 	}
-	if a.Hosts, err = k.hosts.Resolve(agent, a.Hosts...); err != nil {
+	if a.Hosts, err = k.Hosts.Resolve(agent, a.Hosts...); err != nil {
 		return a, err
 	}
-	if off := slices.DeleteFunc(slices.Clone(a.Hosts), func(host string) bool { return shellOn(k.hosts.Host(host)) }); len(off) > 0 {
+	if off := slices.DeleteFunc(slices.Clone(a.Hosts), func(host string) bool { return shellOn(k.Hosts.Host(host)) }); len(off) > 0 {
 		return a, fault.Refused.New("the operator has turned ssh_run off on %s", hosts.List(off))
 	}
 	return a, nil
@@ -74,8 +74,8 @@ func (k kit) runShell(ctx context.Context, call tool.Call, a shellArgs) (tool.Re
 		command.Stream = call.Stream
 	}
 	say := teller(call)
-	return report(hosts.Each(ctx, k.hosts, call, a.Hosts, func(ctx context.Context, host string) (part, error) {
-		out, err := k.hosts.Run(ctx, host, command)
+	return report(hosts.Each(ctx, k.Hosts, call, a.Hosts, func(ctx context.Context, host string) (part, error) {
+		out, err := k.Hosts.Run(ctx, host, command)
 		p := part{verdict: fmt.Sprint("exit ", out.Status), body: out.Stdout, failed: out.Status != 0}
 		if out.Stderr != "" {
 			p.body = join(p.body, "[stderr]\n"+out.Stderr)

@@ -41,8 +41,8 @@ type transfer struct {
 }
 
 func (k kit) each(ctx context.Context, call tool.Call, hostNames []string, fn func(t *transfer, host string) (part, error)) (tool.Result, error) {
-	say, limit := teller(call), k.hosts.Timeout()
-	return report(hosts.Each(ctx, k.hosts, call, hostNames, func(ctx context.Context, host string) (part, error) {
+	say, limit := teller(call), k.Hosts.Timeout()
+	return report(hosts.Each(ctx, k.Hosts, call, hostNames, func(ctx context.Context, host string) (part, error) {
 		ctx, cancel := context.WithCancelCause(ctx)
 		defer cancel(nil)
 		stall := time.AfterFunc(limit, func() { cancel(fmt.Errorf("nothing moved for %s", limit)) })
@@ -157,7 +157,7 @@ func readSmall(source io.Reader) ([]byte, error) {
 func (k kit) fromSandbox(t *transfer, agent, name string, fn func(file) error) error {
 	from, to := io.Pipe()
 	defer from.Close()
-	go func() { to.CloseWithError(k.boxes.Files(agent).Download(t.ctx, name, to)) }()
+	go func() { to.CloseWithError(k.Boxes.Files(agent).Download(t.ctx, name, to)) }()
 	packed := tar.NewReader(from)
 	header, err := packed.Next()
 	switch {
@@ -184,7 +184,7 @@ func (k kit) toSandbox(t *transfer, agent, to string, f file) (part, error) {
 	if strings.HasSuffix(to, "/") {
 		to += f.name
 	}
-	return saved(f, to), k.boxes.Files(agent).WriteFrom(t.ctx, to, f)
+	return saved(f, to), k.Boxes.Files(agent).WriteFrom(t.ctx, to, f)
 }
 
 // destination returns the file that to stands for, past a folder or a link, and what is there now.

@@ -9,7 +9,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/base/text"
 	"github.com/squadplane/squad/plane/internal/core/feed"
-	"github.com/squadplane/squad/plane/internal/loop/turn"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
@@ -34,7 +34,7 @@ func (o *Outbox) Overheard(origin *squadv1.Origin) bool {
 	})
 }
 
-func (o *Outbox) ended(tx *store.Tx, info turn.Info, end *squadv1.TurnEnd) error {
+func (o *Outbox) ended(tx *store.Tx, info policy.Turn, end *squadv1.TurnEnd) error {
 	end.Sent = nil // the commit may be on its second try
 	for _, to := range o.Destinations(info.Origin) {
 		kind, said := Answer, end.GetAnswer()
@@ -58,7 +58,7 @@ func (o *Outbox) ended(tx *store.Tx, info turn.Info, end *squadv1.TurnEnd) error
 	return nil
 }
 
-func (o *Outbox) paused(tx *store.Tx, info turn.Info, reason string) error {
+func (o *Outbox) paused(tx *store.Tx, info policy.Turn, reason string) error {
 	for _, to := range o.Destinations(info.Origin) {
 		if to.GetOperator() && !to.GetDraft() {
 			if _, err := o.tell(tx, info, to, Pause, fmt.Sprintf("%s has paused%s. %s", info.Agent, task(info, to), reason)); err != nil {
@@ -70,7 +70,7 @@ func (o *Outbox) paused(tx *store.Tx, info turn.Info, reason string) error {
 }
 
 // task names what a turn was about, for a reader who did not start it.
-func task(info turn.Info, to *squadv1.Destination) string {
+func task(info policy.Turn, to *squadv1.Destination) string {
 	if from := info.Origin.GetChannel(); from != to.GetChannel() {
 		return " " + from
 	}
@@ -78,8 +78,8 @@ func task(info turn.Info, to *squadv1.Destination) string {
 }
 
 // tell queues a turn's words. A refusal must not keep the turn from ending, so it is only reported.
-func (o *Outbox) tell(tx *store.Tx, info turn.Info, to *squadv1.Destination, kind Kind, said string) (put bool, _ error) {
-	item := Item{Agent: info.Agent, To: to, Kind: kind, Text: said, From: info.Origin.GetChannel(), Conversation: info.Conversation, Turn: info.Turn}
+func (o *Outbox) tell(tx *store.Tx, info policy.Turn, to *squadv1.Destination, kind Kind, said string) (put bool, _ error) {
+	item := Item{Agent: info.Agent, To: to, Kind: kind, Text: said, From: info.Origin.GetChannel(), Conversation: info.Conversation, Turn: info.Seq}
 	err := o.Put(tx, item)
 	if fault.Of(err) != "" {
 		return false, o.lose(tx, &item, err)
@@ -90,10 +90,10 @@ func (o *Outbox) tell(tx *store.Tx, info turn.Info, to *squadv1.Destination, kin
 // lose says in the feed and the conversation that an item will never arrive.
 func (o *Outbox) lose(tx *store.Tx, item *Item, cause error) error {
 	said := fmt.Sprintf("The %s could not be %s: %s", item.Kind, item.way(), text.Line(cause.Error(), 500))
-	err := o.turns.Feed.Add(tx, feed.Line{Agent: item.Agent, Label: "outbox", Text: said, Failed: true})
+	err := o.Feed.Add(tx, feed.Line{Agent: item.Agent, Label: "outbox", Text: said, Failed: true})
 	if item.Agent != "" {
 		notice := &squadv1.Notice{Kind: squadv1.NoticeKind_NOTICE_KIND_INFO, Text: said}
-		err = errors.Join(err, o.turns.Log.Append(tx, item.Agent, &squadv1.Entry{Body: &squadv1.Entry_Notice{Notice: notice}}))
+		err = errors.Join(err, o.Log.Append(tx, item.Agent, &squadv1.Entry{Body: &squadv1.Entry_Notice{Notice: notice}}))
 	}
 	for _, fn := range o.listeners {
 		err = errors.Join(err, fn(tx, item, cause))

@@ -9,8 +9,8 @@ import (
 
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/core/feed"
+	"github.com/squadplane/squad/proto/backoff"
 	"github.com/squadplane/squad/proto/show"
-	"github.com/squadplane/squad/sandbox/backoff"
 )
 
 var retry = backoff.Policy{First: time.Second, Longest: 10 * time.Minute}
@@ -48,7 +48,7 @@ func (o *Outbox) Run(ctx context.Context) {
 	o.mu.Lock()
 	o.ctx = ctx
 	o.mu.Unlock()
-	err := o.turns.DB.View(func(tx *store.Tx) error {
+	err := o.DB.View(func(tx *store.Tx) error {
 		for _, key := range items.Keys(tx, store.Range{}) {
 			o.kick(key[:len(key)-len(store.Number(0))])
 		}
@@ -95,7 +95,7 @@ func (o *Outbox) more(key store.Key) bool {
 
 func (o *Outbox) drain(ctx context.Context, key store.Key) {
 	for ctx.Err() == nil {
-		first, err := store.Read(o.turns.DB, func(tx *store.Tx) ([]*record, error) { return items.List(tx, store.Range{Prefix: key, Limit: 1}) })
+		first, err := store.Read(o.DB, func(tx *store.Tx) ([]*record, error) { return items.List(tx, store.Range{Prefix: key, Limit: 1}) })
 		switch {
 		case err != nil:
 		case len(first) == 0:
@@ -134,14 +134,14 @@ func (o *Outbox) attempt(ctx context.Context, item *Item) error {
 	wait := min(max(v.wait, retry.After(item.Attempts)), patience)
 	item.Due = time.Now().Add(wait)
 	spent := item.Attempts >= leastAttempts && time.Since(item.Queued) > patience
-	return o.turns.DB.Update(func(tx *store.Tx) error {
+	return o.DB.Update(func(tx *store.Tx) error {
 		line := feed.Line{Agent: item.Agent, Label: "outbox"}
 		switch {
 		case !queued(tx, item):
 			return nil
 		case cause == nil:
 			line.Text = fmt.Sprintf("the %s was %s", item.Kind, item.way())
-			return errors.Join(items.Delete(tx, item.key()), o.turns.Feed.Add(tx, line))
+			return errors.Join(items.Delete(tx, item.key()), o.Feed.Add(tx, line))
 		case v.permanent:
 			return errors.Join(items.Delete(tx, item.key()), o.lose(tx, item, cause))
 		case spent:
@@ -150,6 +150,6 @@ func (o *Outbox) attempt(ctx context.Context, item *Item) error {
 			return rewrite(tx, item)
 		}
 		line.Text, line.Failed = fmt.Sprintf("the %s is not yet %s: %s; trying again in %s, and for a day", item.Kind, item.way(), cause, show.Duration(wait)), true
-		return errors.Join(rewrite(tx, item), o.turns.Feed.Add(tx, line))
+		return errors.Join(rewrite(tx, item), o.Feed.Add(tx, line))
 	})
 }

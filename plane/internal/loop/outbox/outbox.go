@@ -16,7 +16,9 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/core/agent"
-	"github.com/squadplane/squad/plane/internal/loop/turn"
+	"github.com/squadplane/squad/plane/internal/core/conversation"
+	"github.com/squadplane/squad/plane/internal/core/feature"
+	"github.com/squadplane/squad/plane/internal/core/feed"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
@@ -89,9 +91,18 @@ type Channel struct {
 	Check func(agent string, to *squadv1.Destination) error
 }
 
+// Deps are the parts of the plane that the outbox uses.
+type Deps struct {
+	DB     *store.DB
+	Agents *agent.Registry
+	Log    *conversation.Log
+	Feed   *feed.Feed
+}
+
 // Outbox is the queue. Add channels and listeners while wiring, before Run.
 type Outbox struct {
-	turns     *turn.Runner
+	Deps
+	Feature   feature.Feature
 	channels  map[string]Channel
 	listeners []func(*store.Tx, *Item, error) error
 
@@ -101,11 +112,11 @@ type Outbox struct {
 	sending sync.WaitGroup
 }
 
-// New returns the outbox, hooked to the end of every turn.
-func New(turns *turn.Runner) *Outbox {
-	o := &Outbox{turns: turns, channels: map[string]Channel{}, lanes: map[string]*lane{}}
-	turns.Hook(turn.Hook{Ended: o.ended, Paused: o.paused})
-	turns.Agents.Hook(agent.Hooks{Purge: func(tx *store.Tx, name string) error { return items.DeleteAll(tx, store.Name(name)) }})
+// New returns the outbox, which queues the answer at the end of every turn.
+func New(deps Deps) *Outbox {
+	o := &Outbox{Deps: deps, channels: map[string]Channel{}, lanes: map[string]*lane{}}
+	o.Agents.Hook(agent.Hooks{Purge: func(tx *store.Tx, name string) error { return items.DeleteAll(tx, store.Name(name)) }})
+	o.Feature = feature.Feature{Hooks: feature.Hooks{Ended: o.ended, Paused: o.paused}, Loop: o.Run}
 	return o
 }
 
@@ -178,7 +189,7 @@ func (o *Outbox) Mention(tx *store.Tx, item Item) error {
 // next attempt can start after those that have gone.
 func (o *Outbox) Advance(item *Item) error {
 	item.Parts++
-	return o.turns.DB.Update(func(tx *store.Tx) error { return rewrite(tx, item) })
+	return o.DB.Update(func(tx *store.Tx) error { return rewrite(tx, item) })
 }
 
 // rewrite stores an item again, unless it has been purged.

@@ -12,9 +12,9 @@ import (
 	"github.com/squadplane/squad/plane/internal/core/spend"
 	"github.com/squadplane/squad/plane/internal/model/llm"
 	"github.com/squadplane/squad/plane/internal/model/prompt"
+	"github.com/squadplane/squad/proto/backoff"
 	"github.com/squadplane/squad/proto/show"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
-	"github.com/squadplane/squad/sandbox/backoff"
 )
 
 const (
@@ -114,7 +114,7 @@ func (t *turn) attempt(ctx context.Context, prompt prompt.Prompt, maxOutput int6
 		request.OnReasoning = func(s string) { t.Log.Stream(t.Agent, squadv1.DeltaKind_DELTA_KIND_REASONING, s) }
 	}
 	began := time.Now()
-	reply.Reply, err = t.sender.Send(ctx, prompt.Thread, request)
+	reply.Reply, err = t.Sender.Send(ctx, prompt.Thread, request)
 
 	if refusal, ok := errors.AsType[*llm.Error](err); !ok || !refusal.Free {
 		usage := reply.Usage
@@ -179,7 +179,7 @@ func (r *Runner) retryUnpaid() {
 
 // pause parks the turn, and says why unless it just has.
 func (t *turn) pause(why pause, reason string) error {
-	if t.Turn == 0 {
+	if t.Seq == 0 {
 		return fault.Exhausted.New("%s", reason)
 	}
 	if t.rec.Pause != why {
@@ -187,7 +187,7 @@ func (t *turn) pause(why pause, reason string) error {
 		t.say("paused", reason, true)
 		for _, h := range t.hooks {
 			if h.Paused != nil {
-				t.write(func(tx *store.Tx) error { return h.Paused(tx, t.Info, reason) })
+				t.write(func(tx *store.Tx) error { return h.Paused(tx, t.Turn, reason) })
 			}
 		}
 	}

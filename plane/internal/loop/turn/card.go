@@ -15,7 +15,7 @@ func title(verb string, call *squadv1.Call) string {
 }
 
 func (t *turn) logCard(card *squadv1.Approval) {
-	card.Agent, card.Origin, card.Turn, card.Blocking = t.Agent, t.Origin, t.Turn, true
+	card.Agent, card.Origin, card.Turn, card.Blocking = t.Agent, t.Origin, t.Seq, true
 	t.log(approval.Entry(card))
 }
 

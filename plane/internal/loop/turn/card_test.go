@@ -15,7 +15,7 @@ import (
 const post = `call post {"text":"hello"}`
 
 func TestACardOutlivesARestartAndItsFirstDecisionWins(t *testing.T) {
-	story(t, planetest.Obey, func(t *testing.T, p *plane) {
+	story(t, planetest.Obey, func(t *testing.T, p *fixture) {
 		p.send(socket, post)
 		p.restart()
 		p.expect(squadv1.Activity_ACTIVITY_BLOCKED)
@@ -44,7 +44,7 @@ func TestACardOutlivesARestartAndItsFirstDecisionWins(t *testing.T) {
 }
 
 func TestEditedArgumentsAreCheckedAndTheModelIsTold(t *testing.T) {
-	story(t, planetest.Obey, func(t *testing.T, p *plane) {
+	story(t, planetest.Obey, func(t *testing.T, p *fixture) {
 		p.send(socket, post)
 		if _, err := p.Desk.Approve(p.card().GetId(), `{"text":1}`); fault.Of(err) != fault.Invalid {
 			t.Errorf("got %v", err)
@@ -62,7 +62,7 @@ func TestEditedArgumentsAreCheckedAndTheModelIsTold(t *testing.T) {
 }
 
 func TestATypedMessageDeniesACardAndReachesOnlyTheOperatorsOwnTurn(t *testing.T) {
-	story(t, planetest.Obey, func(t *testing.T, p *plane) {
+	story(t, planetest.Obey, func(t *testing.T, p *fixture) {
 		p.send(socket, post)
 		p.wake("not on a Friday")
 		contains(t, p.heard(), "Denied by the operator: not on a Friday")
@@ -82,7 +82,7 @@ func TestATypedMessageDeniesACardAndReachesOnlyTheOperatorsOwnTurn(t *testing.T)
 }
 
 func TestAnUnansweredCardExpires(t *testing.T) {
-	story(t, planetest.Obey, func(t *testing.T, p *plane) {
+	story(t, planetest.Obey, func(t *testing.T, p *fixture) {
 		wait := func(d time.Duration) {
 			time.Sleep(d - time.Second)
 			p.restart()
@@ -103,7 +103,7 @@ func TestAnUnansweredCardExpires(t *testing.T) {
 }
 
 func TestASupervisedResultWaitsForTheOperator(t *testing.T) {
-	story(t, planetest.Obey, func(t *testing.T, p *plane) {
+	story(t, planetest.Obey, func(t *testing.T, p *fixture) {
 		for _, show := range []bool{false, true} {
 			p.send(socket, `call peek {"text":""}`)
 			p.approve(`{"text":"upstairs"}`)
@@ -123,7 +123,7 @@ func TestASupervisedResultWaitsForTheOperator(t *testing.T) {
 }
 
 func TestStoppingAParkedTurnTakesItsCardAway(t *testing.T) {
-	story(t, planetest.Obey, func(t *testing.T, p *plane) {
+	story(t, planetest.Obey, func(t *testing.T, p *fixture) {
 		p.send(socket, post)
 		p.do("/clear")
 		synctest.Wait()
@@ -135,7 +135,7 @@ func TestStoppingAParkedTurnTakesItsCardAway(t *testing.T) {
 }
 
 func TestOnlyTheOperatorsTurnsChangeThePromptUnasked(t *testing.T) {
-	story(t, planetest.Obey, func(t *testing.T, p *plane) {
+	story(t, planetest.Obey, func(t *testing.T, p *fixture) {
 		prompt := func() string {
 			p.wake("hi")
 			return p.last().System

@@ -12,6 +12,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/base/text"
 	"github.com/squadplane/squad/plane/internal/core/conversation"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/model/llm"
 	"github.com/squadplane/squad/plane/internal/model/prompt"
 	"github.com/squadplane/squad/proto/show"
@@ -47,7 +48,7 @@ func (t *turn) condense(ctx context.Context) (gained bool, _ error) {
 		if err != nil {
 			return nil, err
 		}
-		return prompt.PlanSummary(tx, head, t.Turn, t.model.Context)
+		return prompt.PlanSummary(tx, head, t.Seq, t.model.Context)
 	})
 	if err != nil || plan == nil || plan.Tokens < leastOutput {
 		return false, err
@@ -65,7 +66,7 @@ func (t *turn) condense(ctx context.Context) (gained bool, _ error) {
 	if err := errors.Join(t.commit(), t.openWindow(nil)); err != nil {
 		return false, err
 	}
-	if t.window.Prompt().Thread.Size() >= before && t.Turn != 0 {
+	if t.window.Prompt().Thread.Size() >= before && t.Seq != 0 {
 		return false, failed("the conversation nearly fills %s, and condensing it makes no room; start afresh with /new, or pick a larger /model", t.model.Name)
 	}
 	return true, nil
@@ -115,7 +116,7 @@ func (r *Runner) Compact(ctx context.Context, name string) (before, after int64,
 	type sizes struct{ before, after int64 }
 	done := make(chan sizes, 1)
 	err := r.Between(ctx, name, func(ctx context.Context) error {
-		t := r.newTurn(Info{Agent: name}, newRecord(0))
+		t := r.newTurn(policy.Turn{Agent: name}, newRecord(0))
 		if err := t.prepare(); err != nil {
 			return err
 		}

@@ -19,7 +19,7 @@ func wordy(r fakemodel.Request) fakemodel.Response {
 	return say("about " + r.Last().Text + strings.Repeat(" and so on", 200))
 }
 
-func (p *plane) chatter(turns int) {
+func (p *fixture) chatter(turns int) {
 	p.t.Helper()
 	for i := range turns {
 		if end := p.wake(fmt.Sprintf("topic %d.", i)); end.GetAnswer() == "" {
@@ -29,7 +29,7 @@ func (p *plane) chatter(turns int) {
 }
 
 func TestTheMiddleIsCondensedBeforeTheWindowFills(t *testing.T) {
-	story(t, wordy, func(t *testing.T, p *plane) {
+	story(t, wordy, func(t *testing.T, p *fixture) {
 		p.configure("models.scripted.context_tokens = 16000")
 		p.model.SetContext(16000)
 		p.wake("Never push.")
@@ -65,7 +65,7 @@ func TestTheMiddleIsCondensedBeforeTheWindowFills(t *testing.T) {
 }
 
 func TestAnOverflowIsCondensedForOrFailsClearly(t *testing.T) {
-	story(t, wordy, func(t *testing.T, p *plane) {
+	story(t, wordy, func(t *testing.T, p *fixture) {
 		p.overflows = true
 		p.chatter(20)
 		p.model.SetContext(9000)
@@ -82,7 +82,7 @@ func TestAnOverflowIsCondensedForOrFailsClearly(t *testing.T) {
 }
 
 func TestAFiledConversationIsFoundAndReopenedUnderASmallerModel(t *testing.T) {
-	story(t, wordy, func(t *testing.T, p *plane) {
+	story(t, wordy, func(t *testing.T, p *fixture) {
 		p.wake("the Lisbon trip")
 		p.chatter(30)
 		p.do("/new")
@@ -105,7 +105,7 @@ func TestAFiledConversationIsFoundAndReopenedUnderASmallerModel(t *testing.T) {
 }
 
 func TestFiledConversationsAreKeptForTheRetention(t *testing.T) {
-	story(t, wordy, func(t *testing.T, p *plane) {
+	story(t, wordy, func(t *testing.T, p *fixture) {
 		p.wake("filed")
 		p.do("/new")
 		p.wake("open")
@@ -125,7 +125,7 @@ func TestNotesThatRunIntoTheirCapAreAskedForAgain(t *testing.T) {
 		}
 		return say(strings.Repeat("note ", 4000) + "THE LATEST")
 	}
-	story(t, ponderous, func(t *testing.T, p *plane) {
+	story(t, ponderous, func(t *testing.T, p *fixture) {
 		p.chatter(30)
 		p.do("/compact")
 		contains(t, p.last().System, "at most 1024 words")

@@ -11,22 +11,8 @@ import (
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
-// Event is something said to an agent, by any channel.
-type Event struct {
-	Agent  string
-	Origin *squadv1.Origin
-	Text   string
-	// Instruction is what the operator said beforehand to do with such a text, which stays data.
-	Instruction string
-	// Remark tells the model, in the plane's voice, what this is. It must hold no outside text.
-	Remark string
-	// Typed says that the operator wrote it just now, unlike a schedule that speaks for them. It
-	// lets a removed agent's events through again, and denies the card that the agent waits on.
-	Typed bool
-}
-
 // Send delivers an event, and returns once it is on disk.
-func (r *Runner) Send(e Event) (receipt *squadv1.Receipt, err error) {
+func (r *Runner) Send(e inbox.Event) (receipt *squadv1.Receipt, err error) {
 	err = r.DB.Update(func(tx *store.Tx) (err error) {
 		receipt, err = r.Deliver(tx, e)
 		return err
@@ -36,7 +22,7 @@ func (r *Runner) Send(e Event) (receipt *squadv1.Receipt, err error) {
 
 // Deliver is Send within a channel's own commit, so that the event and the channel's note of
 // having taken it can't come apart.
-func (r *Runner) Deliver(tx *store.Tx, e Event) (*squadv1.Receipt, error) {
+func (r *Runner) Deliver(tx *store.Tx, e inbox.Event) (*squadv1.Receipt, error) {
 	if lead := r.Agents.Get(e.Agent).GetOrchestrator(); lead != "" && !e.Origin.Orchestrates() {
 		return nil, fault.Refused.New("%s is a worker, and takes messages only from its orchestrator; say it to %s", e.Agent, lead)
 	}
@@ -95,7 +81,7 @@ func (r *Runner) meetCard(tx *store.Tx, rec *record, m *squadv1.Message, typed b
 }
 
 // Opening returns the messages that started the turn that an agent is in.
-func Opening(tx *store.Tx, name string) (opening []*squadv1.Message, _ error) {
+func (*Runner) Opening(tx *store.Tx, name string) (opening []*squadv1.Message, _ error) {
 	rec, err := records.Get(tx, store.Name(name))
 	if rec == nil {
 		return nil, err

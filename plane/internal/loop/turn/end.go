@@ -69,10 +69,10 @@ func (t *turn) finish(ctx context.Context, end *ending) error {
 	}
 	for _, h := range t.hooks {
 		if h.AfterWrites != nil && t.rec.Wrote {
-			h.AfterWrites(ctx, t.Info)
+			h.AfterWrites(ctx, t.Turn)
 		}
 		if h.RoundTrips != nil {
-			for host, n := range h.RoundTrips(t.Info) {
+			for host, n := range h.RoundTrips(t.Turn) {
 				t.rec.RoundTrips[host] += n
 			}
 		}
@@ -85,7 +85,7 @@ func (t *turn) finish(ctx context.Context, end *ending) error {
 	}
 	for _, h := range t.hooks {
 		if h.Ended != nil {
-			t.write(func(tx *store.Tx) error { return h.Ended(tx, t.Info, entry) })
+			t.write(func(tx *store.Tx) error { return h.Ended(tx, t.Turn, entry) })
 		}
 	}
 	switch end.outcome {

@@ -7,8 +7,8 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/base/text"
 	"github.com/squadplane/squad/plane/internal/core/feed"
+	"github.com/squadplane/squad/proto/backoff"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
-	"github.com/squadplane/squad/sandbox/backoff"
 )
 
 // A turn gathers what it has to write, and commits it all before its next effect on the world.
@@ -21,7 +21,7 @@ func (e storeError) Unwrap() error { return e.error }
 
 // log adds an entry to the next commit.
 func (t *turn) log(e *squadv1.Entry) {
-	e.Turn = t.Turn
+	e.Turn = t.Seq
 	t.entries = append(t.entries, e)
 	t.step.Apply(e)
 	if t.window != nil {
@@ -56,7 +56,7 @@ func (t *turn) commitAs(rec *record) error {
 			}
 		}
 		// The record goes first, so that whoever sees an entry also sees the state it led to.
-		if t.Turn != 0 {
+		if t.Seq != 0 {
 			if err := t.save(tx, t.Agent, rec); err != nil {
 				return err
 			}

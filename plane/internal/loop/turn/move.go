@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -12,6 +13,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/squadplane/squad/plane/internal/base/text"
+	"github.com/squadplane/squad/plane/internal/core/feature"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/internal/core/tool/spill"
 	"github.com/squadplane/squad/plane/internal/model/prompt"
@@ -81,7 +83,7 @@ func (t *turn) beforeWrite(ctx context.Context, target *tool.Tool) error {
 	}
 	for _, h := range t.hooks {
 		if h.BeforeWrite != nil {
-			if err := h.BeforeWrite(ctx, t.Info); err != nil {
+			if err := h.BeforeWrite(ctx, t.Turn); err != nil {
 				return err
 			}
 		}
@@ -184,11 +186,16 @@ func (t *turn) shorten(ctx context.Context, id string, result *squadv1.Result, s
 	}
 	result.Text = spill.Digest(whole, limit/2)
 	remark := fmt.Sprintf("The output has %d bytes, and only its ends are kept.", len(whole))
-	if path := spill.Folder(t.Conversation) + "/" + id + ".txt"; save && t.writeFile(ctx, t.Agent, path, []byte(whole)) == nil {
+	if path := spill.Folder(t.Conversation) + "/" + id + ".txt"; save && t.spill(ctx, path, whole) {
 		result.SpillPath = path
 		remark = fmt.Sprintf("All %d bytes of the output are in %s; grep it, or read it in pages.", len(whole), path)
 	}
 	result.Remark = lines(result.GetRemark(), remark)
+}
+
+// spill reports whether a feature saved the text at path.
+func (t *turn) spill(ctx context.Context, path, whole string) bool {
+	return slices.ContainsFunc(t.hooks, func(h feature.Hooks) bool { return h.Spill != nil && h.Spill(ctx, t.Agent, path, []byte(whole)) == nil })
 }
 
 // streamer returns a function that shows a call's output, holding back a split character.

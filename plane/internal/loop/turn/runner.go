@@ -14,7 +14,16 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/core/agent"
 	"github.com/squadplane/squad/plane/internal/core/approval"
+	"github.com/squadplane/squad/plane/internal/core/conversation"
+	"github.com/squadplane/squad/plane/internal/core/feature"
+	"github.com/squadplane/squad/plane/internal/core/feed"
+	"github.com/squadplane/squad/plane/internal/core/inbox"
+	"github.com/squadplane/squad/plane/internal/core/secret"
+	"github.com/squadplane/squad/plane/internal/core/settings"
+	"github.com/squadplane/squad/plane/internal/core/spend"
 	"github.com/squadplane/squad/plane/internal/core/tool"
+	"github.com/squadplane/squad/plane/internal/model/catalog"
+	"github.com/squadplane/squad/plane/internal/model/llm"
 	"github.com/squadplane/squad/plane/internal/model/prompt"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
@@ -24,18 +33,34 @@ const storeRetry = 10 * time.Second
 
 var errStopped = errors.New("stopped by the operator")
 
-// Runner gives each agent with work to do one goroutine, its owner. Add hooks and prompt sections
-// while wiring, before Start.
+// Sender makes one request to a model.
+type Sender interface {
+	Send(context.Context, *llm.Thread, llm.Request) (llm.Reply, error)
+}
+
+// Deps are the parts of the plane that the loop uses.
+type Deps struct {
+	DB       *store.DB
+	Settings *settings.Store
+	Secrets  *secret.Vault
+	Agents   *agent.Registry
+	Log      *conversation.Log
+	Inbox    *inbox.Inbox
+	Feed     *feed.Feed
+	Meter    *spend.Meter
+	Desk     *approval.Desk
+	Gate     *tool.Gate
+	Models   *catalog.Catalog
+	Sender   Sender
+}
+
+// Runner gives each agent with work to do one goroutine, its owner.
 type Runner struct {
 	Deps
-	sender    Sender
-	writeFile FileWriter
-	hooks     []Hook
-	sections  []Section
-	sending   []string
-	windows   prompt.Cache
-	// terms holds the *squadv1.Terms of each agent that is at work on a turn with any.
-	terms sync.Map
+	hooks    []feature.Hooks
+	sections []feature.Section
+	sending  []string
+	windows  prompt.Cache
 	// retrying says that the timer for turns whose account is empty is set.
 	retrying atomic.Bool
 
@@ -43,25 +68,26 @@ type Runner struct {
 	suspend context.CancelCauseFunc
 	running sync.WaitGroup
 
-	mu     sync.Mutex
-	owners map[string]*owner
-	hold   hold
+	mu      sync.Mutex
+	owners  map[string]*owner
+	standby standby
 }
 
 type owner struct {
-	again  bool  // there may be a turn to take
-	jobs   []job // these go before any turn
+	again  bool   // there may be a turn to take
+	tasks  []task // these go before any turn
 	cancel context.CancelCauseFunc
 }
 
-type job struct {
+// task is something other than a turn that an owner does.
+type task struct {
 	fn   func(context.Context) error
 	done chan error
 }
 
-// New returns a runner. writeFile is for results that spill.
-func New(deps Deps, sender Sender, writeFile FileWriter) *Runner {
-	r := &Runner{Deps: deps, sender: sender, writeFile: writeFile, owners: map[string]*owner{}}
+// New returns a runner that takes no turn until Start.
+func New(deps Deps) *Runner {
+	r := &Runner{Deps: deps, owners: map[string]*owner{}}
 	r.ctx, r.suspend = context.WithCancelCause(context.Background())
 	r.Settings.Check(func(next *squadv1.Settings) error {
 		_, err := readLimits(next)
@@ -82,6 +108,14 @@ func New(deps Deps, sender Sender, writeFile FileWriter) *Runner {
 		Purge: func(tx *store.Tx, name string) error { return records.Delete(tx, store.Name(name)) },
 	})
 	return r
+}
+
+// Install adds a feature's hooks and its section of the system prompt. Call it before Start.
+func (r *Runner) Install(f feature.Feature) {
+	r.hooks = append(r.hooks, f.Hooks)
+	if f.Section != nil {
+		r.sections = append(r.sections, f.Section)
+	}
 }
 
 // Start takes up the turns and messages that the last run of the plane left.
@@ -140,8 +174,8 @@ func (r *Runner) with(name string, fn func(*owner)) bool {
 		o = &owner{cancel: func(error) {}}
 		r.owners[name] = o
 		r.running.Go(func() {
-			for task := r.next(name, o); task != nil; task = r.next(name, o) {
-				task()
+			for step := r.next(name, o); step != nil; step = r.next(name, o) {
+				step()
 			}
 		})
 	}
@@ -151,23 +185,23 @@ func (r *Runner) with(name string, fn func(*owner)) bool {
 
 func (r *Runner) kick(name string) { r.with(name, func(o *owner) { o.again = true }) }
 
-// next returns the owner's next task, or retires it and returns nil.
+// next returns what the owner is to do next, or retires it and returns nil.
 func (r *Runner) next(name string, o *owner) func() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	o.cancel(nil)
-	if o.again && r.hold.why != nil {
-		o.again, r.hold.waiting[name] = false, true
+	if o.again && r.standby.why != nil {
+		o.again, r.standby.waiting[name] = false, true
 	}
-	if len(o.jobs) == 0 && (!o.again || r.ctx.Err() != nil) {
+	if len(o.tasks) == 0 && (!o.again || r.ctx.Err() != nil) {
 		delete(r.owners, name)
 		return nil
 	}
 	ctx, cancel := context.WithCancelCause(r.ctx)
 	o.cancel = cancel
-	if len(o.jobs) > 0 {
-		j := o.jobs[0]
-		o.jobs = o.jobs[1:]
+	if len(o.tasks) > 0 {
+		j := o.tasks[0]
+		o.tasks = o.tasks[1:]
 		return func() { j.done <- j.fn(ctx) }
 	}
 	o.again = false
@@ -181,9 +215,9 @@ func (r *Runner) next(name string, o *owner) func() {
 
 // do has the agent's owner run fn before its next turn.
 func (r *Runner) do(ctx context.Context, name string, interrupt bool, fn func(context.Context) error) error {
-	j := job{fn: fn, done: make(chan error, 1)}
+	j := task{fn: fn, done: make(chan error, 1)}
 	accepted := r.with(name, func(o *owner) {
-		o.jobs, o.again = append(o.jobs, j), true
+		o.tasks, o.again = append(o.tasks, j), true
 		if interrupt {
 			o.cancel(errStopped)
 		}

@@ -23,7 +23,7 @@ type service struct {
 }
 
 func (s service) send(agent, said string) (*squadv1.Receipt, error) {
-	if err := s.turns.held(); err != nil {
+	if err := s.turns.standbyError(); err != nil {
 		return nil, err
 	}
 	name, err := s.turns.Agents.Resolve(agent)
@@ -31,7 +31,7 @@ func (s service) send(agent, said string) (*squadv1.Receipt, error) {
 		return nil, err
 	}
 	origin := &squadv1.Origin{Channel: squadv1.SocketChannel, Trust: squadv1.Trust_TRUST_OPERATOR}
-	return s.turns.Send(Event{Agent: name, Origin: origin, Text: said, Typed: true})
+	return s.turns.Send(inbox.Event{Agent: name, Origin: origin, Text: said, Typed: true})
 }
 
 func (s service) SendMessage(_ context.Context, req *squadv1.SendMessageRequest) (*squadv1.SendMessageResponse, error) {

@@ -8,12 +8,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/squadplane/squad/plane/internal/loop/turn"
+	"github.com/squadplane/squad/plane/internal/core/feature"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/planetest/fakemodel"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
-func (p *plane) spent() int64 { return p.Agents.Get(scout).GetSpentMicros() }
+func (p *fixture) spent() int64 { return p.Agents.Get(scout).GetSpentMicros() }
 
 // spendthrift thinks for as long as each request allows, and answers at its tenth.
 func spendthrift() fakemodel.Script {
@@ -29,13 +30,13 @@ func spendthrift() fakemodel.Script {
 }
 
 func TestTheCeilingIsNeverPassedAndTheTurnGoesOnWhenItLifts(t *testing.T) {
-	for name, lift := range map[string]func(*plane){
-		"raised":  func(p *plane) { p.do("/limit $5,50") },
-		"removed": func(p *plane) { p.do("/limit off") },
-		"new day": func(*plane) { time.Sleep(72 * time.Hour) },
+	for name, lift := range map[string]func(*fixture){
+		"raised":  func(p *fixture) { p.do("/limit $5,50") },
+		"removed": func(p *fixture) { p.do("/limit off") },
+		"new day": func(*fixture) { time.Sleep(72 * time.Hour) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			story(t, spendthrift(), func(t *testing.T, p *plane) {
+			story(t, spendthrift(), func(t *testing.T, p *fixture) {
 				p.do("/limit 0.12")
 				p.send(socket, "go")
 				p.send(socket, "kept")
@@ -67,7 +68,7 @@ func TestTheCeilingIsNeverPassedAndTheTurnGoesOnWhenItLifts(t *testing.T) {
 func TestEachKindOfTokenIsPricedOnce(t *testing.T) {
 	reply := say("ok")
 	reply.Usage = &fakemodel.Usage{Input: 3, CachedInput: 50_000, CacheWrite: 100_000, Output: 10}
-	story(t, sequence(reply), func(t *testing.T, p *plane) {
+	story(t, sequence(reply), func(t *testing.T, p *fixture) {
 		p.configure("providers.scripted.api = 'anthropic'\n[models.scripted]\ncached_input_usd_per_mtok = 0.1\ncache_write_usd_per_mtok = 1.25")
 		if got, want := p.wake("go").GetUsage().GetCostMicros(), int64(3+5_000+125_000+20); got != want || p.spent() != want {
 			t.Errorf("cost %d and spent %d, want %d", got, p.spent(), want)
@@ -79,12 +80,12 @@ func TestEachKindOfTokenIsPricedOnce(t *testing.T) {
 }
 
 func TestAStoppedRequestIsPaidForAndARefusedOneIsNot(t *testing.T) {
-	story(t, sequence(fakemodel.Fail(400, "no"), fakemodel.Response{Text: "half", Stall: true}), func(t *testing.T, p *plane) {
+	story(t, sequence(fakemodel.Fail(400, "no"), fakemodel.Response{Text: "half", Stall: true}), func(t *testing.T, p *fixture) {
 		if p.wake("go"); p.spent() != 0 {
 			t.Errorf("a refusal cost %d", p.spent())
 		}
 		p.send(socket, "go")
-		_, err := p.Stop(t.Context(), scout)
+		_, err := p.Turns.Stop(t.Context(), scout)
 		must(t, err)
 		if least := int64(len(p.last().System) / 4); p.spent() < least {
 			t.Errorf("a stopped request cost %d, less than its input of %d", p.spent(), least)
@@ -93,7 +94,7 @@ func TestAStoppedRequestIsPaidForAndARefusedOneIsNot(t *testing.T) {
 }
 
 func TestAnEmptyAccountIsTriedOnceAnHour(t *testing.T) {
-	story(t, sequence(fakemodel.Fail(402, "no credit")), func(t *testing.T, p *plane) {
+	story(t, sequence(fakemodel.Fail(402, "no credit")), func(t *testing.T, p *fixture) {
 		for range 5 {
 			p.send(socket, "go")
 			time.Sleep(time.Minute)
@@ -108,13 +109,13 @@ func TestAnEmptyAccountIsTriedOnceAnHour(t *testing.T) {
 }
 
 func TestAPausedTurnReadiesItsToolsOnlyWhenItGoesOn(t *testing.T) {
-	story(t, sequence(say("done")), func(t *testing.T, p *plane) {
+	story(t, sequence(say("done")), func(t *testing.T, p *fixture) {
 		var readied atomic.Int64
 		p.do("/limit 0")
 		p.send(socket, "go")
 		contains(t, p.Agents.Get(scout).GetPauseReason(), "a new day will not be enough")
 		p.restart()
-		p.Hook(turn.Hook{Ready: func(context.Context, turn.Info) { readied.Add(1) }})
+		p.Install(feature.Feature{Hooks: feature.Hooks{Ready: func(context.Context, policy.Turn) { readied.Add(1) }}})
 		p.do("/limit 0.0001")
 		early := readied.Load()
 		p.do("/limit 1")
@@ -125,7 +126,7 @@ func TestAPausedTurnReadiesItsToolsOnlyWhenItGoesOn(t *testing.T) {
 }
 
 func TestANewPromptDoesNotPriceTheHistoryByItsBytes(t *testing.T) {
-	story(t, sequence(say("done")), func(t *testing.T, p *plane) {
+	story(t, sequence(say("done")), func(t *testing.T, p *fixture) {
 		p.wake(strings.Repeat("word ", 40_000))
 		// This leaves room for its 50,000 tokens again, but not for its 200,000 bytes.
 		p.configure("default_limit_usd = 0.15\ntools.echo = 'off'")
@@ -134,7 +135,7 @@ func TestANewPromptDoesNotPriceTheHistoryByItsBytes(t *testing.T) {
 }
 
 func TestAMessageThatCanNeverBeSentDoesNotHoldUpTheNext(t *testing.T) {
-	story(t, sequence(say("done")), func(t *testing.T, p *plane) {
+	story(t, sequence(say("done")), func(t *testing.T, p *fixture) {
 		p.configure("default_limit_usd = 0.2\nmodels.scripted.context_tokens = 32000")
 		p.send(stranger, strings.Repeat("word ", 60_000))
 		contains(t, p.end().GetReason(), "does not fit")

@@ -39,14 +39,6 @@ func (t *turn) standing(pass tool.Pass) bool {
 	return slices.Contains(t.Origin.GetTerms().GetApprovedTools(), pass.Tool.Name)
 }
 
-// Terms returns, from memory, the terms of the turn that an agent is working on, or nil. They are
-// not yet in force when the system prompt is built, which keeps that the same for every turn.
-func (r *Runner) Terms(name string) *squadv1.Terms {
-	stored, _ := r.terms.Load(name)
-	terms, _ := stored.(*squadv1.Terms)
-	return terms
-}
-
 // stepAside gives a turn the conversation of its own that its terms ask for, and returns the one
 // that it left, or 0.
 func (r *Runner) stepAside(tx *store.Tx, name string, terms *squadv1.Terms) (left uint64, _ error) {

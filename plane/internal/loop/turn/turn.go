@@ -8,6 +8,7 @@ import (
 
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/core/conversation"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/internal/model/catalog"
 	"github.com/squadplane/squad/plane/internal/model/llm"
@@ -25,7 +26,7 @@ var errParked = errors.New("parked")
 // turn is one stretch of work on a turn, by the agent's owner.
 type turn struct {
 	*Runner
-	Info
+	policy.Turn
 	rec   *record
 	step  *prompt.Step
 	since time.Time
@@ -90,8 +91,8 @@ func (r *Runner) work(ctx context.Context, name string) error {
 	return nil
 }
 
-func (r *Runner) newTurn(info Info, rec *record) *turn {
-	return &turn{Runner: r, Info: info, rec: rec, step: &prompt.Step{}, since: time.Now()}
+func (r *Runner) newTurn(info policy.Turn, rec *record) *turn {
+	return &turn{Runner: r, Turn: info, rec: rec, step: &prompt.Step{}, since: time.Now()}
 }
 
 func newRecord(turn uint64) *record {
@@ -114,12 +115,12 @@ func (r *Runner) begin(name string) (t *turn, err error) {
 		if err != nil {
 			return err
 		}
-		info := Info{Agent: name, Conversation: head.GetConversation(), Turn: head.GetSeq() + 1, Origin: taken[0].GetOrigin()}
-		t = r.newTurn(info, newRecord(info.Turn))
+		info := policy.Turn{Agent: name, Conversation: head.GetConversation(), Seq: head.GetSeq() + 1, Origin: taken[0].GetOrigin()}
+		t = r.newTurn(info, newRecord(info.Seq))
 		t.rec.Return = left
 		entries := make([]*squadv1.Entry, len(taken))
 		for i, m := range taken {
-			entries[i] = &squadv1.Entry{Turn: info.Turn, Body: &squadv1.Entry_Message{Message: m}}
+			entries[i] = &squadv1.Entry{Turn: info.Seq, Body: &squadv1.Entry_Message{Message: m}}
 		}
 		return errors.Join(r.save(tx, name, t.rec), r.Log.Append(tx, name, entries...))
 	})
@@ -141,7 +142,7 @@ func (r *Runner) resume(name string) (*turn, error) {
 		if err != nil {
 			return nil, err
 		}
-		t := r.newTurn(Info{Agent: name, Conversation: head.GetConversation(), Turn: rec.Turn, Origin: first.GetMessage().GetOrigin()}, rec)
+		t := r.newTurn(policy.Turn{Agent: name, Conversation: head.GetConversation(), Seq: rec.Turn, Origin: first.GetMessage().GetOrigin()}, rec)
 		if t.step, err = prompt.LastStep(tx, head, rec.Turn); err != nil {
 			return nil, err
 		}
@@ -164,22 +165,18 @@ func (t *turn) drive(ctx context.Context) error {
 	goesOn := !t.stillShort()
 	for _, h := range t.hooks {
 		if h.Ready != nil && goesOn {
-			h.Ready(ctx, t.Info)
+			h.Ready(ctx, t.Turn)
 		}
 	}
 	if err := t.prepare(); err != nil {
 		return err
-	}
-	if terms := t.Origin.GetTerms(); terms != nil {
-		t.terms.Store(t.Agent, terms)
-		defer t.terms.Delete(t.Agent)
 	}
 	if t.interrupted {
 		t.notice(squadv1.NoticeKind_NOTICE_KIND_RETRY, "The turn was interrupted, and goes on from where it was.", "")
 	}
 	for _, h := range t.hooks {
 		if h.Begin != nil && goesOn {
-			defer h.Begin(t.Info)()
+			defer h.Begin(t.Turn)()
 		}
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, t.limits.turnTime-t.rec.Worked,

@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/squadplane/squad/sandbox/backoff"
+	"github.com/squadplane/squad/proto/backoff"
 )
 
 // wireError is an error as any of the providers writes it.

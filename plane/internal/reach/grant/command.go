@@ -124,7 +124,7 @@ func (g *Grants) table(agent string) string {
 
 func (g *Grants) problem(grant *Grant) string {
 	if grant.Key != "" {
-		if _, err := g.secrets.Get(grant.Key); err != nil {
+		if _, err := g.Secrets.Get(grant.Key); err != nil {
 			return err.Error()
 		}
 	}

@@ -32,7 +32,6 @@ func TestMatch(t *testing.T) {
 		t.Fatal(err)
 	}
 	g := &Grants{lender: func(agent string) string { return map[string]string{"worker": "scout"}[agent] }}
-	g.terms = func(agent string) *squadv1.Terms { return nil }
 	g.list.Store(&list)
 	for request, want := range map[string]string{
 		"scout GET https://API.site.test./v1/x":              "keyed",

@@ -10,13 +10,16 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/squadplane/squad/plane/internal/core/agent"
+	"github.com/squadplane/squad/plane/internal/core/command"
 	"github.com/squadplane/squad/plane/internal/core/dialer"
+	"github.com/squadplane/squad/plane/internal/core/feature"
+	"github.com/squadplane/squad/plane/internal/core/feed"
 	"github.com/squadplane/squad/plane/internal/core/secret"
 	"github.com/squadplane/squad/plane/internal/core/settings"
-	"github.com/squadplane/squad/plane/internal/loop/turn"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
@@ -49,40 +52,48 @@ func Refuse(reason Reason, format string, args ...any) error {
 	return &Refusal{Reason: reason, Advice: fmt.Sprintf(format, args...)}
 }
 
-// Grants holds the grants in force. Add rules and Inherit while wiring, before it is used.
+// Deps are the parts of the plane that grants use.
+type Deps struct {
+	Settings *settings.Store
+	Secrets  *secret.Vault
+	Agents   *agent.Registry
+	Feed     *feed.Feed
+	Network  *dialer.Network
+}
+
+// Grants keeps the grants in force. Add rules while wiring, before it is used.
 type Grants struct {
-	cfg     *settings.Store
-	secrets *secret.Vault
-	agents  *agent.Registry
-	network *dialer.Network
+	Deps
+	Feature feature.Feature
 	tally   *tally
 	rules   []Rule
-	lender  func(agent string) string
-	terms   func(agent string) *squadv1.Terms
-	list    atomic.Pointer[[]*Grant]
-	changed []func()
+	// lender returns the orchestrator of a worker, which borrows its reach for reading, or "".
+	lender func(agent string) string
+	// approved maps an agent to the grants that its running turn has from a job's approve_hosts.
+	approved sync.Map
+	list     atomic.Pointer[[]*Grant]
+	changed  []func()
 }
 
 // New loads the grants, and has changes to them checked.
-func New(turns *turn.Runner, network *dialer.Network) (*Grants, error) {
-	g := &Grants{
-		cfg: turns.Settings, secrets: turns.Secrets, agents: turns.Agents, network: network,
-		tally: newTally(turns.Feed.Say), lender: func(string) string { return "" }, terms: turns.Terms,
-	}
-	g.cfg.Check(func(next *squadv1.Settings) error {
+func New(deps Deps) (*Grants, error) {
+	g := &Grants{Deps: deps, tally: newTally(deps.Feed.Say), lender: func(name string) string { return deps.Agents.Get(name).GetOrchestrator() }}
+	g.Settings.Check(func(next *squadv1.Settings) error {
 		_, err := compileAll(next)
 		return err
 	})
-	g.cfg.OnChange(func() { _ = g.load() }) // they passed the check
-	g.secrets.InUse(g.keys)
-	g.agents.Hook(agent.Hooks{Remove: g.forget})
-	turns.Hook(g.tally.hook())
-	turns.Section(g.section)
+	g.Settings.OnChange(func() { _ = g.load() }) // they passed the check
+	g.Secrets.InUse(g.keys)
+	g.Agents.Hook(agent.Hooks{Remove: g.forget})
+	g.Feature = feature.Feature{
+		Commands: []command.Command{g.Command()}, Section: g.section, Hooks: feature.Hooks{Begin: g.begin, RoundTrips: g.tally.roundTrips},
+		Facts: []feature.Fact{{Label: "reach", Tell: g.Describe}}, Service: g.Register,
+	}
 	return g, g.load()
 }
 
 func (g *Grants) load() error {
-	list, err := compileAll(g.cfg.Current())
+	list, err := compileAll(g.Settings.Current())
 	g.list.Store(&list)
 	for _, fn := range g.changed {
 		fn()
@@ -103,11 +114,6 @@ func (g *Grants) keys() (names []string) {
 	}
 	return names
 }
-
-// Inherit lets agents borrow their reach. lender returns the agent whose grants and repositories
-// another has, for reading only, or "". It is asked for every request, and inside transactions, so
-// it must answer from memory.
-func (g *Grants) Inherit(lender func(agent string) string) { g.lender = lender }
 
 // Lender returns the agent whose reach this one borrows, or "".
 func (g *Grants) Lender(agent string) string { return g.lender(agent) }

@@ -78,7 +78,6 @@ func TestARequestPassesExactlyWhenAGrantMeansIt(t *testing.T) {
 			t.Fatal(err)
 		}
 		g := &Grants{lender: func(agent string) string { return map[string]string{"worker": "scout"}[agent] }}
-		g.terms = func(string) *squadv1.Terms { return nil }
 		g.list.Store(&list)
 
 		for range 30 {

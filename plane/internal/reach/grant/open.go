@@ -125,7 +125,7 @@ func (g *Grants) Open(o Opening) (opened []*Grant, err error) {
 	if err != nil {
 		return nil, err
 	}
-	err = g.cfg.Update(func(next *squadv1.Settings) error {
+	err = g.Settings.Update(func(next *squadv1.Settings) error {
 		have, err := compileAll(next)
 		if next.Grants == nil {
 			next.Grants = map[string]*squadv1.GrantSettings{}
@@ -162,7 +162,7 @@ func freeName(s *squadv1.Settings, p pattern) string {
 // Close takes an agent off the grants that target names, or with no agent removes them.
 func (g *Grants) Close(agent, target string) (closed []string, err error) {
 	wanted, _ := Opening{Target: target}.wanted() // it may be a grant's name instead
-	err = g.cfg.Update(func(next *squadv1.Settings) error {
+	err = g.Settings.Update(func(next *squadv1.Settings) error {
 		have, err := compileAll(next)
 		var names []string
 		for _, grant := range have {
@@ -203,7 +203,7 @@ func (g *Grants) forget(_ context.Context, agent string, purge bool) error {
 	if g.tally.forget(agent); !purge {
 		return nil
 	}
-	return g.cfg.Update(func(next *squadv1.Settings) error {
+	return g.Settings.Update(func(next *squadv1.Settings) error {
 		have, err := compileAll(next)
 		for _, grant := range have {
 			if slices.Contains(grant.agents, agent) {

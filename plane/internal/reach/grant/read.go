@@ -32,7 +32,7 @@ func (g *Grants) Read(agent string, req *http.Request, vouched bool) (*http.Resp
 	}
 	req = req.Clone(req.Context())
 	req.URL, req.Host = t.URL(req.URL.RawQuery), ""
-	resp, err := g.network.Transport(dialer.Policy{Addresses: addresses(grant != nil && grant.Private), Lax: true}).RoundTrip(req)
+	resp, err := g.Network.Transport(dialer.Policy{Addresses: addresses(grant != nil && grant.Private), Lax: true}).RoundTrip(req)
 	err = refusalFor(t, err)
 	g.tally.request(agent, http.MethodGet, t, resp, err)
 	return resp, err

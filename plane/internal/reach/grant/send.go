@@ -68,7 +68,7 @@ func (g *Grants) send(agent string, t Target, req *http.Request) (*http.Response
 		return nil, err
 	}
 	if grant.Key == "" {
-		return g.network.Transport(dialer.Policy{Addresses: addresses(grant.Private)}).RoundTrip(req)
+		return g.Network.Transport(dialer.Policy{Addresses: addresses(grant.Private)}).RoundTrip(req)
 	}
 	return g.Keyed(grant.Key, grant.header, grant.Private)(req)
 }
@@ -112,7 +112,7 @@ func addresses(private bool) dialer.Addresses {
 // grant: the caller has decided where the request goes. Plain HTTP goes only to a private address.
 func (g *Grants) Keyed(name, header string, private bool) Sender {
 	return func(req *http.Request) (*http.Response, error) {
-		value, err := g.secrets.Get(name)
+		value, err := g.Secrets.Get(name)
 		if err != nil {
 			return nil, Refuse(KeyMissing, "%v", err)
 		}
@@ -126,7 +126,7 @@ func (g *Grants) Keyed(name, header string, private bool) Sender {
 				return nil, errPlain()
 			}
 		}
-		return key.Send(g.network.Transport(policy), req)
+		return key.Send(g.Network.Transport(policy), req)
 	}
 }
 
@@ -143,7 +143,7 @@ func refusalFor(t Target, err error) error {
 // Tunnel connects to a host and port whose door is Tunnelled, or returns a *Refusal.
 func (g *Grants) Tunnel(ctx context.Context, agent string, t Target) (conn net.Conn, err error) {
 	if door, private := g.door(agent, t); door == Tunnelled {
-		conn, err = g.network.Dial(ctx, t.Address(), addresses(private))
+		conn, err = g.Network.Dial(ctx, t.Address(), addresses(private))
 	} else {
 		err = Refuse(NoHost, "no grant opens a tunnel to %s", t.Address())
 	}

@@ -21,7 +21,7 @@ func (s service) whom(name string) (string, error) {
 	if name == "" {
 		return "", nil
 	}
-	return s.grants.agents.Resolve(name)
+	return s.grants.Agents.Resolve(name)
 }
 
 func (s service) messages(list []*Grant) []*squadv1.Grant {

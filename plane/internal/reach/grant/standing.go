@@ -1,20 +1,33 @@
 package grant
 
+import (
+	"github.com/squadplane/squad/plane/internal/core/policy"
+)
+
 // CheckTarget says why something can't be opened, or returns nil.
 func CheckTarget(target string) error {
 	_, err := Opening{Target: target}.wanted()
 	return err
 }
 
-// standing returns the hosts that the operator approved for the turn that an agent is working on.
-// They are open as by /reach, without a key, until it stops working.
-func (g *Grants) standing(agent string) (list []*Grant) {
-	for _, host := range g.terms(agent).GetApprovedHosts() {
-		wanted, _ := Opening{Target: host}.wanted() // checked when the job was saved
+// begin opens the hosts that the operator approved for a turn, as /reach would and without a key,
+// for as long as the turn works.
+func (g *Grants) begin(t policy.Turn) (end func()) {
+	g.tally.begin(t)
+	var list []*Grant
+	for _, host := range t.Origin.GetTerms().GetApprovedHosts() {
+		wanted, _ := Opening{Target: host}.wanted() // the name of an SSH host may be no address
 		for _, grant := range wanted {
-			grant.Name, grant.agents = "this-turn", []string{agent}
-			list = append(list, grant)
+			grant.Name, grant.agents = "this-turn", []string{t.Agent}
 		}
+		list = append(list, wanted...)
 	}
+	g.approved.Store(t.Agent, list)
+	return func() { g.approved.Delete(t.Agent) }
+}
+
+func (g *Grants) standing(agent string) []*Grant {
+	stored, _ := g.approved.Load(agent)
+	list, _ := stored.([]*Grant)
 	return list
 }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/squadplane/squad/plane/internal/base/text"
 	"github.com/squadplane/squad/plane/internal/core/feed"
-	"github.com/squadplane/squad/plane/internal/loop/turn"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 )
 
 const (
@@ -52,22 +52,18 @@ func (t *tally) forget(agent string) {
 	delete(t.agents, agent)
 }
 
-func (t *tally) hook() turn.Hook {
-	return turn.Hook{
-		// What was sent between turns, from the operator's shell say, is not the next turn's.
-		Begin: func(info turn.Info) func() {
-			t.with(info.Agent, func(a *account) {
-				if a.conversation != info.Conversation || a.turn != info.Turn {
-					a.conversation, a.turn, a.trips = info.Conversation, info.Turn, nil
-				}
-			})
-			return func() {}
-		},
-		RoundTrips: func(info turn.Info) (trips map[string]uint32) {
-			t.with(info.Agent, func(a *account) { trips, a.trips = a.trips, nil })
-			return trips
-		},
-	}
+// begin keeps what was sent between turns, from the operator's shell say, out of the next turn's count.
+func (t *tally) begin(turn policy.Turn) {
+	t.with(turn.Agent, func(a *account) {
+		if a.conversation != turn.Conversation || a.turn != turn.Seq {
+			a.conversation, a.turn, a.trips = turn.Conversation, turn.Seq, nil
+		}
+	})
+}
+
+func (t *tally) roundTrips(turn policy.Turn) (trips map[string]uint32) {
+	t.with(turn.Agent, func(a *account) { trips, a.trips = a.trips, nil })
+	return trips
 }
 
 // request leaves the query out of what it says: that is where signed URLs keep their secret.

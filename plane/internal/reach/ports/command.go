@@ -136,6 +136,6 @@ func (p *Ports) judge(call command.Call) (tool.Level, error) {
 // inSettings reports whether the settings name an address with this port. The plane may share the
 // client's machine, and would then send that address's keys and mail to whoever holds the port.
 func (p *Ports) inSettings(port uint32) bool {
-	file, err := settings.Export(p.cfg.Current(), "")
+	file, err := settings.Export(p.Settings.Current(), "")
 	return err != nil || regexp.MustCompile(fmt.Sprintf(`:0*%d\b`, port)).MatchString(file)
 }

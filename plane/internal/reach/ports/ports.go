@@ -10,6 +10,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -17,10 +18,11 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/core/agent"
+	"github.com/squadplane/squad/plane/internal/core/command"
+	"github.com/squadplane/squad/plane/internal/core/feature"
 	"github.com/squadplane/squad/plane/internal/core/feed"
 	"github.com/squadplane/squad/plane/internal/core/sandboxes"
 	"github.com/squadplane/squad/plane/internal/core/settings"
-	"github.com/squadplane/squad/plane/internal/loop/turn"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
@@ -55,13 +57,18 @@ type served struct {
 	end   context.CancelFunc
 }
 
+// Deps are the parts of the plane that served ports use.
+type Deps struct {
+	DB       *store.DB
+	Settings *settings.Store
+	Agents   *agent.Registry
+	Feed     *feed.Feed
+	Boxes    *sandboxes.Boxes
+}
+
 // Ports is the list, and the clients attached to it.
 type Ports struct {
-	db     *store.DB
-	cfg    *settings.Store
-	agents *agent.Registry
-	feed   *feed.Feed
-	boxes  *sandboxes.Boxes
+	Deps
 	// listed fires when the list changes, and reported when the clients or their reports do.
 	listed, reported broadcast.Signal
 
@@ -70,22 +77,26 @@ type Ports struct {
 	clients []*client
 }
 
-// Open loads the list.
-func Open(deps turn.Deps, boxes *sandboxes.Boxes) (*Ports, error) {
-	p := &Ports{db: deps.DB, cfg: deps.Settings, agents: deps.Agents, feed: deps.Feed, boxes: boxes, ports: map[target]*served{}}
-	p.agents.Hook(agent.Hooks{
+// New loads the list of served ports.
+func New(deps Deps) (feature.Feature, error) {
+	p := &Ports{Deps: deps, ports: map[target]*served{}}
+	p.Agents.Hook(agent.Hooks{
 		// Before the container goes, or the next connection would make another.
 		Halt: func(_ context.Context, name string) error {
-			return p.db.Update(func(tx *store.Tx) error { return p.remove(tx, store.Name(name)) })
+			return p.DB.Update(func(tx *store.Tx) error { return p.remove(tx, store.Name(name)) })
 		},
 		Purge: func(tx *store.Tx, name string) error { return p.remove(tx, store.Name(name)) },
 	})
-	return p, p.db.View(func(tx *store.Tx) error {
+	err := p.DB.View(func(tx *store.Tx) error {
 		return records.Scan(tx, store.Range{}, func(key store.Key, rec *record) bool {
 			p.post(targetOf(key), rec)
 			return true
 		})
 	})
+	return feature.Feature{
+		Commands: []command.Command{p.Command()}, Service: p.Register,
+		Facts: []feature.Fact{{Label: "served ports", Tell: func(agent string) string { return strings.Join(p.Numbers(agent), ", ") }}},
+	}, err
 }
 
 func targetOf(key store.Key) target { return target{key.FirstName(), uint32(key.LastNumber())} }
@@ -123,13 +134,13 @@ func (p *Ports) resolve(port *squadv1.SandboxPort) (target, error) {
 	if n := port.GetPort(); n == 0 || n > math.MaxUint16 {
 		return target{}, fault.Invalid.New("%d is not a port; use a number from 1 to 65535", n)
 	}
-	name, err := p.agents.Resolve(port.GetAgent())
+	name, err := p.Agents.Resolve(port.GetAgent())
 	return target{name, port.GetPort()}, err
 }
 
 // serve puts a port on the list, and gives the attached clients a moment to open it.
 func (p *Ports) serve(ctx context.Context, t target, asked bool) (*squadv1.ServedPort, error) {
-	if err := p.db.Update(func(tx *store.Tx) error { return p.add(tx, t, asked) }); err != nil {
+	if err := p.DB.Update(func(tx *store.Tx) error { return p.add(tx, t, asked) }); err != nil {
 		return nil, err
 	}
 	for timeout := time.After(patience); ; {
@@ -149,7 +160,7 @@ func (p *Ports) serve(ctx context.Context, t target, asked bool) (*squadv1.Serve
 
 func (p *Ports) add(tx *store.Tx, t target, asked bool) error {
 	old, err := records.Get(tx, t.key())
-	switch err = errors.Join(err, p.agents.Check(tx, t.agent)); {
+	switch err = errors.Join(err, p.Agents.Check(tx, t.agent)); {
 	case err != nil:
 		return err
 	case old != nil && (asked || !old.Asked):
@@ -163,13 +174,13 @@ func (p *Ports) add(tx *store.Tx, t target, asked bool) error {
 	rec := &record{Asked: asked}
 	tx.OnCommit(func() { p.post(t, rec) })
 	if asked {
-		err = p.feed.Add(tx, feed.Line{Agent: t.agent, Label: "serve", Text: fmt.Sprintf("asked to open port %d on your machine; /serve stop %[1]d closes it", t.port)})
+		err = p.Feed.Add(tx, feed.Line{Agent: t.agent, Label: "serve", Text: fmt.Sprintf("asked to open port %d on your machine; /serve stop %[1]d closes it", t.port)})
 	}
 	return errors.Join(err, records.Put(tx, t.key(), rec))
 }
 
 func (p *Ports) stop(t target) error {
-	return p.db.Update(func(tx *store.Tx) error {
+	return p.DB.Update(func(tx *store.Tx) error {
 		if rec, err := records.Get(tx, t.key()); rec == nil {
 			return cmp.Or(err, notServed(t))
 		}
@@ -216,11 +227,11 @@ func (p *Ports) describe(ctx context.Context, t target) *squadv1.ServedPort {
 
 func (p *Ports) listening(ctx context.Context, t target) bool {
 	// Nothing runs in a sandbox that sleeps, so it is not woken to find that out.
-	if !p.agents.Get(t.agent).GetAwake() {
+	if !p.Agents.Get(t.agent).GetAwake() {
 		return false
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	conn, err := p.boxes.Box(t.agent).Dial(ctx, int(t.port))
+	conn, err := p.Boxes.Box(t.agent).Dial(ctx, int(t.port))
 	return err == nil && conn.Close() == nil
 }

@@ -46,7 +46,7 @@ func (s service) StopPort(_ context.Context, req *squadv1.StopPortRequest) (*squ
 }
 
 func (s service) ListPorts(ctx context.Context, req *squadv1.ListPortsRequest) (*squadv1.ListPortsResponse, error) {
-	name, err := s.agents.Resolve(req.GetAgent())
+	name, err := s.Agents.Resolve(req.GetAgent())
 	if err != nil {
 		return nil, err
 	}
@@ -63,7 +63,7 @@ func (s service) AttachPorts(stream squadv1.ServeService_AttachPortsServer) erro
 	}
 	c := &client{}
 	if name := first.GetStart().GetAgent(); name != "" {
-		if c.agent, err = s.agents.Resolve(name); err != nil {
+		if c.agent, err = s.Agents.Resolve(name); err != nil {
 			return err
 		}
 	}

@@ -54,7 +54,7 @@ func (s service) Tunnel(stream squadv1.ServeService_TunnelServer) error {
 }
 
 func (p *Ports) dial(ctx context.Context, t target) (net.Conn, error) {
-	sandbox := p.boxes.Box(t.agent)
+	sandbox := p.Boxes.Box(t.agent)
 	if err := sandbox.Ready(ctx); err != nil {
 		return nil, sandboxes.Classify(err)
 	}

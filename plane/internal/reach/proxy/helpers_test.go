@@ -16,10 +16,11 @@ import (
 	"time"
 
 	"github.com/squadplane/squad/plane/internal/base/store"
+	"github.com/squadplane/squad/plane/internal/core/agent"
 	"github.com/squadplane/squad/plane/internal/core/dialer"
+	"github.com/squadplane/squad/plane/internal/core/feed"
 	"github.com/squadplane/squad/plane/internal/core/secret"
 	"github.com/squadplane/squad/plane/internal/core/settings"
-	"github.com/squadplane/squad/plane/internal/loop/turn"
 	"github.com/squadplane/squad/plane/internal/reach/grant"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
@@ -36,15 +37,18 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// newGrants is all that these tests know of how grants are built.
 func newGrants(t *testing.T, db *store.DB, dir string) (*grant.Grants, *settings.Store, *secret.Vault) {
-	deps, err := turn.OpenDeps(db, dir)
+	cfg, err := settings.Open(db)
 	must(t, err)
-	network := dialer.New(deps.Settings)
+	secrets, err := secret.Open(db, dir)
+	must(t, err)
+	agents, err := agent.Open(db, cfg)
+	must(t, err)
+	network := dialer.New(cfg)
 	t.Cleanup(network.Close)
-	grants, err := grant.New(turn.New(deps, nil, nil), network)
+	grants, err := grant.New(grant.Deps{Settings: cfg, Secrets: secrets, Agents: agents, Feed: feed.New(db, agents), Network: network})
 	must(t, err)
-	return grants, deps.Settings, deps.Secrets
+	return grants, cfg, secrets
 }
 
 // fixture is a proxy on a loopback port, and one host for it to reach.

@@ -28,7 +28,7 @@ func (r *Repo) endpoint(path string) grant.Target {
 }
 
 func (r *Repos) apiSender(repo *Repo) grant.Sender {
-	return r.grants.Keyed(repo.Key, grant.Bearer, true)
+	return r.Grants.Keyed(repo.Key, grant.Bearer, true)
 }
 
 // APIError is an answer of the API that is not a success.

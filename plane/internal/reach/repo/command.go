@@ -77,9 +77,9 @@ type service struct {
 }
 
 func (s service) ListRepos(_ context.Context, req *squadv1.ListReposRequest) (*squadv1.ListReposResponse, error) {
-	agents := s.repos.agents.Names()
+	agents := s.repos.Agents.Names()
 	if req.GetAgent() != "" {
-		name, err := s.repos.agents.Resolve(req.GetAgent())
+		name, err := s.repos.Agents.Resolve(req.GetAgent())
 		if err != nil {
 			return nil, err
 		}
@@ -99,7 +99,7 @@ func (r *Repo) message(agent, problem string) *squadv1.Repo {
 }
 
 func (s service) HoldRepo(ctx context.Context, req *squadv1.HoldRepoRequest) (*squadv1.HoldRepoResponse, error) {
-	agent, err := s.repos.agents.Resolve(req.GetAgent())
+	agent, err := s.repos.Agents.Resolve(req.GetAgent())
 	if err != nil {
 		return nil, err
 	}
@@ -114,7 +114,7 @@ func (s service) HoldRepo(ctx context.Context, req *squadv1.HoldRepoRequest) (*s
 }
 
 func (s service) DropRepo(_ context.Context, req *squadv1.DropRepoRequest) (*squadv1.DropRepoResponse, error) {
-	agent, err := s.repos.agents.Resolve(req.GetAgent())
+	agent, err := s.repos.Agents.Resolve(req.GetAgent())
 	if err == nil {
 		_, err = s.repos.Drop(agent, req.GetRepo())
 	}

@@ -135,7 +135,7 @@ func (r *Repos) servePush(agent string, repo *Repo, req *http.Request) (*http.Re
 	if refused < 0 || !p.has("report-status") && !p.has("report-status-v2") {
 		return nil, grant.Refuse(branchRule, "%s %s", agent, repo.summary())
 	}
-	r.grants.Report(agent, fmt.Sprintf("denied push %s %s — %s", repo.Name, text.Line(p.updates[refused].ref, 200), branchRule))
+	r.Grants.Report(agent, fmt.Sprintf("denied push %s %s — %s", repo.Name, text.Line(p.updates[refused].ref, 200), branchRule))
 	// Git reads the report only once it has sent the whole pack.
 	if _, err := io.Copy(io.Discard, req.Body); err != nil {
 		return nil, err

@@ -5,6 +5,7 @@
 package repo
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -19,9 +20,9 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/core/agent"
 	"github.com/squadplane/squad/plane/internal/core/command"
+	"github.com/squadplane/squad/plane/internal/core/feature"
 	"github.com/squadplane/squad/plane/internal/core/secret"
 	"github.com/squadplane/squad/plane/internal/core/settings"
-	"github.com/squadplane/squad/plane/internal/loop/turn"
 	"github.com/squadplane/squad/plane/internal/reach/grant"
 	"github.com/squadplane/squad/proto/show"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
@@ -32,14 +33,20 @@ const (
 	probeWithin = 5 * time.Second
 )
 
+// Deps are the parts of the plane that repositories use.
+type Deps struct {
+	Settings *settings.Store
+	Secrets  *secret.Vault
+	Agents   *agent.Registry
+	Grants   *grant.Grants
+}
+
 // Repos holds every agent's repositories. Call Restrain while wiring, before it is used.
 type Repos struct {
-	cfg       *settings.Store
-	secrets   *secret.Vault
-	agents    *agent.Registry
-	grants    *grant.Grants
-	restraint func(agent string) string
-	held      atomic.Pointer[map[string][]*Repo]
+	Deps
+	Feature    feature.Feature
+	restraints []func(agent string) string
+	held       atomic.Pointer[map[string][]*Repo]
 
 	mu      sync.Mutex
 	permits map[*permit]struct{}
@@ -48,19 +55,19 @@ type Repos struct {
 type permit struct{ agent, repo, branch, commit string }
 
 // New loads the repositories, and puts their rules ahead of the grants.
-func New(turns *turn.Runner, grants *grant.Grants) (*Repos, error) {
-	r := &Repos{
-		cfg: turns.Settings, secrets: turns.Secrets, agents: turns.Agents, grants: grants,
-		restraint: func(string) string { return "" }, permits: map[*permit]struct{}{},
-	}
-	r.cfg.Check(func(next *squadv1.Settings) error {
+func New(deps Deps) (*Repos, error) {
+	r := &Repos{Deps: deps, permits: map[*permit]struct{}{}}
+	r.Settings.Check(func(next *squadv1.Settings) error {
 		_, err := compileAll(next)
 		return err
 	})
-	grants.OnChange(func() { _ = r.load() }) // they passed the check
-	grants.AddRule(r)
-	r.secrets.InUse(r.keys)
-	turns.Section(r.section)
+	r.Grants.OnChange(func() { _ = r.load() }) // they passed the check
+	r.Grants.AddRule(r)
+	r.Secrets.InUse(r.keys)
+	r.Feature = feature.Feature{
+		Commands: []command.Command{r.Command()}, Section: r.section,
+		Facts: []feature.Fact{{Label: "repositories", Tell: r.Describe}}, Service: r.Register,
+	}
 	return r, r.load()
 }
 
@@ -94,7 +101,7 @@ func find(list []*Repo, name string) *Repo {
 }
 
 func (r *Repos) load() error {
-	held, err := compileAll(r.cfg.Current())
+	held, err := compileAll(r.Settings.Current())
 	r.held.Store(&held)
 	return err
 }
@@ -113,7 +120,7 @@ func (r *Repos) keys() (names []string) {
 func (r *Repos) Held(agent string) []*Repo {
 	held := *r.held.Load()
 	list := slices.Clip(held[agent])
-	for _, repo := range held[r.grants.Lender(agent)] {
+	for _, repo := range held[r.Grants.Lender(agent)] {
 		if find(list, repo.Name) == nil {
 			borrowed := *repo
 			borrowed.Branches, borrowed.Issues = nil, false
@@ -140,7 +147,15 @@ func (r *Repos) Find(agent, typed string) *Repo {
 
 // Restrain lets a feature forbid an agent's own pushes and pull requests. why returns the reason to
 // give it, or "". It must answer from memory.
-func (r *Repos) Restrain(why func(agent string) string) { r.restraint = why }
+func (r *Repos) Restrain(why func(agent string) string) { r.restraints = append(r.restraints, why) }
+
+// restraint returns the first reason why an agent may not push, or "".
+func (r *Repos) restraint(agent string) (reason string) {
+	for _, why := range r.restraints {
+		reason = cmp.Or(reason, why(agent))
+	}
+	return reason
+}
 
 // Permit lets a push of one branch through from an agent's sandbox until done is called, whatever
 // its branches and restraint. With a commit id, only that commit can be pushed.
@@ -174,7 +189,7 @@ func (r *Repos) Hold(agent, typed string, branches []string, issues bool) (repo 
 	if err != nil {
 		return nil, fault.Invalid.New("%w", err)
 	}
-	err = r.cfg.UpdateAgent(agent, func(own *squadv1.AgentSettings) error {
+	err = r.Settings.UpdateAgent(agent, func(own *squadv1.AgentSettings) error {
 		entry, s := nameOf(at), &squadv1.RepoSettings{}
 		if old := find((*r.held.Load())[agent], entry); old != nil {
 			entry, s = old.entry, own.GetRepos()[old.entry]
@@ -186,7 +201,7 @@ func (r *Repos) Hold(agent, typed string, branches []string, issues bool) (repo 
 		if repo, err = compile(agent, entry, s); err != nil {
 			return fault.Invalid.New("%w", err)
 		}
-		if r.secrets.Source(repo.Key) == squadv1.SecretSource_SECRET_SOURCE_UNSPECIFIED {
+		if r.Secrets.Source(repo.Key) == squadv1.SecretSource_SECRET_SOURCE_UNSPECIFIED {
 			why := fmt.Sprintf("%s needs a token that can read and write its contents and pull requests. The plane keeps it; %s never sees it.", repo.Name, agent)
 			return &command.NeedSecret{Name: repo.Key, Why: why}
 		}
@@ -204,7 +219,7 @@ func (r *Repos) Drop(agent, typed string) (name string, err error) {
 	if at, err := locate(typed); err == nil {
 		name = nameOf(at)
 	}
-	return name, r.cfg.UpdateAgent(agent, func(own *squadv1.AgentSettings) error {
+	return name, r.Settings.UpdateAgent(agent, func(own *squadv1.AgentSettings) error {
 		list := (*r.held.Load())[agent]
 		repo := find(list, name)
 		if repo == nil {
@@ -242,7 +257,7 @@ func (r *Repos) probe(ctx context.Context, repo *Repo) string {
 }
 
 func (r *Repos) problem(repo *Repo) string {
-	if _, err := r.secrets.Get(repo.Key); err != nil {
+	if _, err := r.Secrets.Get(repo.Key); err != nil {
 		return err.Error()
 	}
 	return ""

@@ -85,7 +85,7 @@ func unnamed(t grant.Target, repo *Repo) bool {
 
 // gitSender may reach a private address: the operator named the host, and its certificate is checked.
 func (r *Repos) gitSender(repo *Repo) grant.Sender {
-	return r.grants.Keyed(repo.Key, "Authorization: Basic "+repo.user+":{key}", true)
+	return r.Grants.Keyed(repo.Key, "Authorization: Basic "+repo.user+":{key}", true)
 }
 
 // claimGit takes git's own requests, and sends them to the address that the operator gave.

@@ -34,7 +34,7 @@ func (w *web) fetchTool() *tool.Tool {
 		Summary: func(args fetchArgs) string { return args.URL },
 		Raise: func(agent string, args fetchArgs) tool.Level {
 			if o := w.needs(agent, args); o != nil {
-				return w.grants.Level(*o)
+				return w.Grants.Level(*o)
 			}
 			return tool.Autonomous
 		},
@@ -46,7 +46,7 @@ func (w *web) fetchTool() *tool.Tool {
 // needs returns what has to be open for a call, or nil if nothing more does.
 func (w *web) needs(agent string, args fetchArgs) *grant.Opening {
 	a, err := parseAddress(args.URL)
-	if err != nil || !args.Private && (w.grants.Decides(agent, a.url()) || w.vouched(agent, a)) {
+	if err != nil || !args.Private && (w.Grants.Decides(agent, a.url()) || w.vouched(agent, a)) {
 		return nil
 	}
 	return &grant.Opening{Agent: agent, Target: a.Scheme + "://" + a.Authority(), ReadOnly: true, Private: args.Private || dialer.PlainlyPrivate(a.Host)}
@@ -54,7 +54,7 @@ func (w *web) needs(agent string, args fetchArgs) *grant.Opening {
 
 func (w *web) question(agent string, args fetchArgs) string {
 	o := w.needs(agent, args)
-	if o == nil || w.grants.IsOpen(*o) {
+	if o == nil || w.Grants.IsOpen(*o) {
 		return ""
 	}
 	a, _ := parseAddress(args.URL) // needs has read it
@@ -75,8 +75,8 @@ func (w *web) fetch(ctx context.Context, call tool.Call, args fetchArgs) (tool.R
 	switch o := w.needs(call.Agent, args); {
 	case o == nil:
 	case !ahead:
-		err = w.grants.Admit(call, *o)
-	case o.Private && !w.grants.IsOpen(*o):
+		err = w.Grants.Admit(call, *o)
+	case o.Private && !w.Grants.IsOpen(*o):
 		err = fmt.Errorf("%s is private, and this turn cannot ask; the operator can open it with /reach %[1]s read private", a.Authority())
 	}
 	if err != nil {
@@ -108,11 +108,11 @@ func (w *web) follow(ctx context.Context, agent string, a address, anyPublic boo
 	trusted := "" // a site that is vouched for may move its own pages
 	for hop := 0; hop <= maxRedirects; hop++ {
 		vouched := anyPublic || a.site() == trusted
-		if !vouched && !w.grants.Decides(agent, a.url()) {
+		if !vouched && !w.Grants.Decides(agent, a.url()) {
 			if vouched = w.vouched(agent, a); vouched {
 				trusted = a.site()
 			} else if hop > 0 {
-				w.grants.Report(agent, fmt.Sprintf("denied a redirect to %s — %s", a.Authority(), grant.NoHost))
+				w.Grants.Report(agent, fmt.Sprintf("denied a redirect to %s — %s", a.Authority(), grant.NoHost))
 				return nil, a, fmt.Errorf("the page redirects to %s, which is not open; fetch that address, and the operator will be asked", a)
 			}
 		}
@@ -121,7 +121,7 @@ func (w *web) follow(ctx context.Context, agent string, a address, anyPublic boo
 			return nil, a, err
 		}
 		req.Header = http.Header{"User-Agent": {userAgent}, "Accept": {"text/html, text/*;q=0.9, */*;q=0.8"}, "Accept-Encoding": {"gzip"}}
-		resp, err := w.grants.Read(agent, req, vouched)
+		resp, err := w.Grants.Read(agent, req, vouched)
 		if err != nil || resp.StatusCode/100 != 3 || resp.Header.Get("Location") == "" {
 			return resp, a, err
 		}

@@ -63,15 +63,15 @@ func (w *web) search(ctx context.Context, call tool.Call, args searchArgs) (tool
 		return tool.Result{}, err
 	}
 	var hold *spend.Hold
-	err = w.db.Update(func(tx *store.Tx) (err error) {
-		hold, err = w.meter.Reserve(tx, call.Agent, e.name+" search", e.micros, e.micros)
+	err = w.DB.Update(func(tx *store.Tx) (err error) {
+		hold, err = w.Meter.Reserve(tx, call.Agent, e.name+" search", e.micros, e.micros)
 		return err
 	})
 	if err != nil {
 		return tool.Result{}, err
 	}
 	if hold == nil {
-		return tool.Result{}, fmt.Errorf("not searched: its %s would pass the spending ceiling, with %s spent", show.Dollars(e.micros), w.meter.Describe(call.Agent))
+		return tool.Result{}, fmt.Errorf("not searched: its %s would pass the spending ceiling, with %s spent", show.Dollars(e.micros), w.Meter.Describe(call.Agent))
 	}
 
 	result := tool.Result{Source: e.name + " search", CostMicros: e.micros}
@@ -80,17 +80,17 @@ func (w *web) search(ctx context.Context, call tool.Call, args searchArgs) (tool
 		result.CostMicros = 0
 	}
 	if err == nil {
-		w.grants.Count(call.Agent, e.endpoint.Host)
+		w.Grants.Count(call.Agent, e.endpoint.Host)
 		result.Text, err = got.list(count)
 	}
-	return result, errors.Join(err, w.db.Update(func(tx *store.Tx) error { return w.meter.Settle(tx, hold, result.CostMicros) }))
+	return result, errors.Join(err, w.DB.Update(func(tx *store.Tx) error { return w.Meter.Settle(tx, hold, result.CostMicros) }))
 }
 
 // ask sends a search. free says that it certainly was not billed: it never left, or was refused.
 func (w *web) ask(e *engine, req *http.Request) (got answer, free bool, err error) {
-	send := w.network.Configured()
+	send := w.Network.Configured()
 	if e.key != "" {
-		send = w.grants.Keyed(e.key, e.header, true)
+		send = w.Grants.Keyed(e.key, e.header, true)
 	}
 	resp, err := send.RoundTrip(req)
 	if err != nil {

@@ -60,9 +60,9 @@ func (w *web) vouched(agent string, a address) bool {
 		return false
 	}
 	// One that borrows its reach is instructed by another agent, whose word opens nothing.
-	borrows := w.grants.Lender(agent) != ""
+	borrows := w.Grants.Lender(agent) != ""
 	found, searches, line := false, 0, "\n"+a.String()+"\n"
-	err := w.db.View(func(tx *store.Tx) error {
+	err := w.DB.View(func(tx *store.Tx) error {
 		head, err := conversation.Head(tx, agent)
 		if err != nil {
 			return err

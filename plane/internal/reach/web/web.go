@@ -9,10 +9,11 @@ import (
 
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/core/dialer"
+	"github.com/squadplane/squad/plane/internal/core/feature"
+	"github.com/squadplane/squad/plane/internal/core/secret"
 	"github.com/squadplane/squad/plane/internal/core/settings"
 	"github.com/squadplane/squad/plane/internal/core/spend"
 	"github.com/squadplane/squad/plane/internal/core/tool"
-	"github.com/squadplane/squad/plane/internal/loop/turn"
 	"github.com/squadplane/squad/plane/internal/reach/grant"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
@@ -24,38 +25,41 @@ const (
 	userAgent                   = "squad"
 )
 
-type web struct {
-	db      *store.DB
-	cfg     *settings.Store
-	meter   *spend.Meter
-	grants  *grant.Grants
-	network *dialer.Network
+// Deps are the parts of the plane that fetching and searching use.
+type Deps struct {
+	DB       *store.DB
+	Settings *settings.Store
+	Secrets  *secret.Vault
+	Meter    *spend.Meter
+	Network  *dialer.Network
+	Grants   *grant.Grants
 }
 
-// Plug gives agents fetch_url and web_search, as the settings say, and has those settings checked.
-func Plug(deps turn.Deps, grants *grant.Grants, network *dialer.Network) {
-	w := &web{db: deps.DB, cfg: deps.Settings, meter: deps.Meter, grants: grants, network: network}
-	w.cfg.Check(func(next *squadv1.Settings) error {
+type web struct {
+	Deps
+}
+
+// New returns fetch_url and web_search, which agents have as the settings say.
+func New(deps Deps) feature.Feature {
+	w := &web{deps}
+	w.Settings.Check(func(next *squadv1.Settings) error {
 		_, webErr := limitsOf(next.GetWeb())
 		_, searchErr := engineOf(next.GetSearch())
 		return errors.Join(webErr, searchErr)
 	})
-	deps.Secrets.InUse(func() []string {
+	w.Secrets.InUse(func() []string {
 		if e := w.engine(); e != nil && e.key != "" {
 			return []string{e.key}
 		}
 		return nil
 	})
-	fetch, search := w.fetchTool(), w.searchTool()
-	deps.Gate.AddSource(func(string) (tools []*tool.Tool) {
-		if s := w.cfg.Current().GetWeb(); s == nil || s.Enabled == nil || s.GetEnabled() {
-			tools = append(tools, fetch)
-		}
-		if w.engine() != nil {
-			tools = append(tools, search)
-		}
-		return tools
-	}, fetch, search)
+	return feature.Feature{Sources: []tool.Source{
+		tool.When(func(string) bool {
+			s := w.Settings.Current().GetWeb()
+			return s == nil || s.Enabled == nil || s.GetEnabled()
+		}, w.fetchTool()),
+		tool.When(func(string) bool { return w.engine() != nil }, w.searchTool()),
+	}}
 }
 
 // limits bound one fetch.
@@ -77,12 +81,12 @@ func limitsOf(s *squadv1.WebSettings) (l limits, err error) {
 }
 
 func (w *web) limits() limits {
-	l, _ := limitsOf(w.cfg.Current().GetWeb()) // checked when they were set
+	l, _ := limitsOf(w.Settings.Current().GetWeb()) // checked when they were set
 	return l
 }
 
 // engine returns nil if no search service is set.
 func (w *web) engine() *engine {
-	e, _ := engineOf(w.cfg.Current().GetSearch()) // checked when it was set
+	e, _ := engineOf(w.Settings.Current().GetSearch()) // checked when it was set
 	return e
 }

@@ -13,43 +13,61 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/base/text"
 	"github.com/squadplane/squad/plane/internal/core/agent"
+	"github.com/squadplane/squad/plane/internal/core/approval"
 	"github.com/squadplane/squad/plane/internal/core/command"
+	"github.com/squadplane/squad/plane/internal/core/feature"
+	"github.com/squadplane/squad/plane/internal/core/inbox"
 	"github.com/squadplane/squad/plane/internal/core/settings"
+	"github.com/squadplane/squad/plane/internal/core/spend"
+	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/internal/loop/outbox"
-	"github.com/squadplane/squad/plane/internal/loop/turn"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
 // spoken lists the channels on which a line is the operator's own. A schedule's may be an agent's.
 var spoken = []string{squadv1.SocketChannel, "telegram", "email"}
 
+// Deps are the parts of the plane that notes use.
+type Deps struct {
+	DB       *store.DB
+	Settings *settings.Store
+	Agents   *agent.Registry
+	Meter    *spend.Meter
+	Desk     *approval.Desk
+	Turns    interface {
+		inbox.Deliverer
+		Opening(*store.Tx, string) ([]*squadv1.Message, error)
+	}
+	Outbox *outbox.Outbox
+}
+
 // Team holds the doors and carries the notes.
 type Team struct {
 	squadv1.UnimplementedTeamServiceServer
-	turns  *turn.Runner
-	outbox *outbox.Outbox
+	Deps
 }
 
-// New plugs the team into the loop and the outbox.
-func New(turns *turn.Runner, out *outbox.Outbox) *Team {
-	t := &Team{turns: turns, outbox: out}
-	turns.Settings.Check(t.check)
-	turns.MarkSending(toolName)
-	turns.Hook(turn.Hook{Ended: charge})
-	out.Handle(channel, outbox.Channel{Send: t.answer})
+// New returns send_to and /team, and has the outbox carry answers back to the agent that asked.
+func New(deps Deps) feature.Feature {
+	t := &Team{Deps: deps}
+	t.Settings.Check(t.check)
+	t.Outbox.Handle(channel, outbox.Channel{Send: t.answer})
 	// A later agent of the same name is not the one that the door was opened to.
-	turns.Agents.Hook(agent.Hooks{Remove: func(_ context.Context, name string, purge bool) error {
+	t.Agents.Hook(agent.Hooks{Remove: func(_ context.Context, name string, purge bool) error {
 		if !purge {
 			return nil
 		}
-		return turns.Settings.Update(func(next *squadv1.Settings) error {
+		return t.Settings.Update(func(next *squadv1.Settings) error {
 			for _, own := range next.GetAgents() {
 				own.Team = slices.DeleteFunc(own.Team, func(peer string) bool { return peer == name })
 			}
 			return nil
 		})
 	}})
-	return t
+	return feature.Feature{
+		Tools: []*tool.Tool{t.Tool()}, Commands: []command.Command{t.Command()}, Hooks: feature.Hooks{Ended: charge}, Service: t.Register,
+		Facts: []feature.Fact{{Label: "may write to", Tell: func(agent string) string { return strings.Join(t.Doors(agent), ", ") }}},
+	}
 }
 
 func (t *Team) check(next *squadv1.Settings) error {
@@ -70,7 +88,7 @@ func (t *Team) check(next *squadv1.Settings) error {
 }
 
 // Doors returns the agents that one may write to.
-func (t *Team) Doors(name string) []string { return t.turns.Settings.Agent(name).GetTeam() }
+func (t *Team) Doors(name string) []string { return t.Settings.Agent(name).GetTeam() }
 
 // Set opens or closes a door.
 func (t *Team) Set(name, peer string, open bool) error {
@@ -78,7 +96,7 @@ func (t *Team) Set(name, peer string, open bool) error {
 	if err != nil {
 		return err
 	}
-	return t.turns.Settings.Update(func(next *squadv1.Settings) error {
+	return t.Settings.Update(func(next *squadv1.Settings) error {
 		own := settings.Overrides(next, name)
 		if own.Team = slices.DeleteFunc(own.Team, func(other string) bool { return other == peer }); open {
 			own.Team = append(own.Team, peer)
@@ -93,7 +111,7 @@ func (t *Team) open(name, peer string) bool {
 	if slices.Contains(t.Doors(name), peer) {
 		return true
 	}
-	opening, _ := store.Read(t.turns.DB, func(tx *store.Tx) ([]*squadv1.Message, error) { return turn.Opening(tx, name) })
+	opening, _ := store.Read(t.DB, func(tx *store.Tx) ([]*squadv1.Message, error) { return t.Turns.Opening(tx, name) })
 	return slices.ContainsFunc(opening, func(m *squadv1.Message) bool {
 		return m.GetOrigin().Instructs() && slices.Contains(spoken, m.GetOrigin().GetChannel()) && mentions(text.Unfenced(m.GetText()), peer)
 	})
@@ -117,7 +135,7 @@ func (t *Team) Command() command.Command {
 		Complete: func(c command.Call) []*squadv1.Completion {
 			switch {
 			case len(c.Args) == 0:
-				return command.Words(append(slices.DeleteFunc(t.turns.Agents.Names(), func(name string) bool { return name == c.Agent }), "drop")...)
+				return command.Words(append(slices.DeleteFunc(t.Agents.Names(), func(name string) bool { return name == c.Agent }), "drop")...)
 			case len(c.Args) == 1 && c.Arg(0) == "drop":
 				return command.Words(t.Doors(c.Agent)...)
 			}
@@ -142,7 +160,7 @@ func (t *Team) run(_ context.Context, c command.Call) (_ string, err error) {
 	if doors := t.Doors(c.Agent); len(doors) > 0 {
 		said = c.Agent + " may write to " + strings.Join(doors, ", ") + "."
 	}
-	cards, err := store.Read(t.turns.DB, func(tx *store.Tx) ([]*squadv1.Approval, error) { return t.turns.Desk.Pending(tx, c.Agent) })
+	cards, err := store.Read(t.DB, func(tx *store.Tx) ([]*squadv1.Approval, error) { return t.Desk.Pending(tx, c.Agent) })
 	for _, card := range cards {
 		if card.GetCall().GetTool() == toolName {
 			said += fmt.Sprintf("\nIt asks to %s (squad approve %s)", card.GetTitle(), card.GetId())
@@ -156,13 +174,13 @@ func (t *Team) Register(g *grpc.Server) { squadv1.RegisterTeamServiceServer(g, t
 
 // ListDoors implements TeamService.
 func (t *Team) ListDoors(_ context.Context, req *squadv1.ListDoorsRequest) (*squadv1.ListDoorsResponse, error) {
-	name, err := t.turns.Agents.Resolve(req.GetAgent())
+	name, err := t.Agents.Resolve(req.GetAgent())
 	return &squadv1.ListDoorsResponse{Peers: t.Doors(name)}, err
 }
 
 // SetDoor implements TeamService.
 func (t *Team) SetDoor(_ context.Context, req *squadv1.SetDoorRequest) (*squadv1.SetDoorResponse, error) {
-	name, err := t.turns.Agents.Resolve(req.GetAgent())
+	name, err := t.Agents.Resolve(req.GetAgent())
 	if err != nil {
 		return nil, err
 	}

@@ -24,13 +24,13 @@ func (c *Crew) Command() command.Command {
 
 func (c *Crew) complete(call command.Call) []*squadv1.Completion {
 	var words []string
-	switch board := c.turns.Agents.Get(call.Agent).GetSquad(); {
+	switch board := c.Agents.Get(call.Agent).GetSquad(); {
 	case len(call.Args) == 0 && board == nil:
 		words = []string{"start", "check", "setup"}
 	case len(call.Args) == 0:
 		words = []string{"sync", "round", "check", "setup", "stop", "dismiss", "end"}
 	case len(call.Args) == 1 && call.Arg(0) == "start":
-		for _, r := range c.repos.Held(call.Agent) {
+		for _, r := range c.Repos.Held(call.Agent) {
 			words = append(words, r.Name)
 		}
 	case len(call.Args) == 1 && call.Arg(0) == "dismiss":
@@ -42,7 +42,7 @@ func (c *Crew) complete(call command.Call) []*squadv1.Completion {
 }
 
 func (c *Crew) run(ctx context.Context, call command.Call) (string, error) {
-	lead := cmp.Or(c.Orchestrator(call.Agent), call.Agent)
+	lead := cmp.Or(c.orchestrator(call.Agent), call.Agent)
 	switch verb, n := call.Arg(0), len(call.Args)-1; {
 	case verb == "":
 		return c.Board(lead), nil
@@ -78,7 +78,7 @@ func (c *Crew) start(ctx context.Context, lead string, args []string) (string, e
 		typed, base = args[0], args[1]
 	case len(args) == 0:
 	// No branch has a colon, and an agent with no repository has no base to name.
-	case c.repos.Find(lead, args[0]) != nil || strings.Contains(args[0], ":") || len(c.repos.Held(lead)) == 0 && strings.Contains(args[0], "/"):
+	case c.Repos.Find(lead, args[0]) != nil || strings.Contains(args[0], ":") || len(c.Repos.Held(lead)) == 0 && strings.Contains(args[0], "/"):
 		typed = args[0]
 	default:
 		base = args[0]
@@ -87,7 +87,7 @@ func (c *Crew) start(ctx context.Context, lead string, args []string) (string, e
 		return "", err
 	}
 	ceiling := "They all spend from its ceiling, which is off; set one with /limit."
-	if limit := c.turns.Meter.Limit(lead); limit != spend.NoLimit {
+	if limit := c.Meter.Limit(lead); limit != spend.NoLimit {
 		ceiling = fmt.Sprintf("They all share its ceiling of %s a day; change it with /limit.", show.Dollars(limit))
 	}
 	return fmt.Sprintf("%s now leads a squad, of up to %d workers a round. %s\n%s\nTell %[1]s what you want done.", lead, c.settings(lead).GetMaxWorkers(), ceiling, c.Board(lead)), nil
@@ -98,7 +98,7 @@ func (c *Crew) set(lead, which, line string) (string, error) {
 	if inner := strings.Trim(line, line[:1]); strings.ContainsAny(line[:1], `"'`) && len(inner) == len(line)-2 && !strings.Contains(inner, line[:1]) {
 		line = inner
 	}
-	err := c.turns.Settings.UpdateAgent(lead, func(own *squadv1.AgentSettings) error {
+	err := c.Settings.UpdateAgent(lead, func(own *squadv1.AgentSettings) error {
 		if own.Squad == nil {
 			own.Squad = &squadv1.SquadSettings{}
 		}
@@ -122,7 +122,7 @@ func (c *Crew) commands(lead string) (lines []string) {
 	if own.GetSetup() != "" {
 		lines = append(lines, "setup: "+own.GetSetup())
 	}
-	switch proposed := c.turns.Agents.Get(lead).GetSquad().GetProposedCheck(); {
+	switch proposed := c.Agents.Get(lead).GetSquad().GetProposedCheck(); {
 	case own.GetCheck() != "":
 		return append(lines, "check: "+own.GetCheck())
 	case proposed != "":
@@ -133,7 +133,7 @@ func (c *Crew) commands(lead string) (lines []string) {
 
 // Board words a squad.
 func (c *Crew) Board(lead string) string {
-	a := c.turns.Agents.Get(lead)
+	a := c.Agents.Get(lead)
 	s := a.GetSquad()
 	if s == nil {
 		return lead + " leads no squad. Start one with /squad start."
@@ -141,7 +141,7 @@ func (c *Crew) Board(lead string) string {
 	lines := []string{fmt.Sprintf("%s · %s", cmp.Or(s.GetRepo(), "a local folder"), show.Round(s))}
 	rows := make([]string, len(s.GetWorkers()))
 	for i, w := range s.GetWorkers() {
-		state, _ := show.Waiting(w, c.turns.Agents.Get(w.GetAgent()))
+		state, _ := show.Waiting(w, c.Agents.Get(w.GetAgent()))
 		rows[i] = strings.Join([]string{"  " + w.GetAgent(), w.GetRole(), w.GetBranch(), show.Change(w), show.Dollars(w.GetCostMicros()), state}, "\t")
 	}
 	if len(rows) > 0 {
@@ -162,7 +162,7 @@ func (c *Crew) Describe(name string) string {
 	case "":
 		return ""
 	case name:
-		return "leads " + show.Round(c.turns.Agents.Get(name).GetSquad())
+		return "leads " + show.Round(c.Agents.Get(name).GetSquad())
 	default:
 		return "works for " + lead
 	}

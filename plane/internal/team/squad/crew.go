@@ -10,61 +10,84 @@ import (
 
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/core/agent"
+	"github.com/squadplane/squad/plane/internal/core/command"
+	"github.com/squadplane/squad/plane/internal/core/conversation"
+	"github.com/squadplane/squad/plane/internal/core/feature"
+	"github.com/squadplane/squad/plane/internal/core/feed"
+	"github.com/squadplane/squad/plane/internal/core/inbox"
 	"github.com/squadplane/squad/plane/internal/core/sandboxes"
+	"github.com/squadplane/squad/plane/internal/core/settings"
+	"github.com/squadplane/squad/plane/internal/core/spend"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/internal/loop/outbox"
-	"github.com/squadplane/squad/plane/internal/loop/turn"
 	"github.com/squadplane/squad/plane/internal/reach/repo"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
+// Turns is the loop, as squads need it.
+type Turns interface {
+	inbox.Deliverer
+	Between(ctx context.Context, agent string, fn func(context.Context) error) error
+	Interrupt(ctx context.Context, agent string, fn func(context.Context) error) error
+	Unpause()
+	Opening(*store.Tx, string) ([]*squadv1.Message, error)
+	Progress(agent, line string)
+}
+
+// Deps are the parts of the plane that squads use.
+type Deps struct {
+	DB       *store.DB
+	Settings *settings.Store
+	Agents   *agent.Registry
+	Log      *conversation.Log
+	Inbox    *inbox.Inbox
+	Feed     *feed.Feed
+	Meter    *spend.Meter
+	Gate     *tool.Gate
+	Turns    Turns
+	Outbox   *outbox.Outbox
+	Boxes    *sandboxes.Boxes
+	Repos    *repo.Repos
+}
+
 // Crew holds every squad.
 type Crew struct {
-	turns  *turn.Runner
-	boxes  *sandboxes.Boxes
-	repos  *repo.Repos
-	outbox *outbox.Outbox
+	Deps
 	// hushed has the workers that the squad itself is stopping or removing, which is no news to it.
 	// It is not stored: after a crash, a needless word is better than a missing one.
 	hushed sync.Map
 }
 
-// New loads the squads, and plugs them into the loop, the gate, the meter and the repositories.
-func New(turns *turn.Runner, boxes *sandboxes.Boxes, repos *repo.Repos, out *outbox.Outbox) (*Crew, error) {
-	c := &Crew{turns: turns, boxes: boxes, repos: repos, outbox: out}
-	leading := []*tool.Tool{c.spawnTool(), c.listTool(), c.reviewTool(), c.messageTool(), c.mergeTool(), c.stopTool(), c.dismissTool(), c.pullTool()}
-	serving := []*tool.Tool{c.requestTool(), askTool()}
-	turns.Gate.AddSource(func(name string) []*tool.Tool {
-		switch c.leadOf(name) {
-		case "":
-			return nil
-		case name:
-			return leading
-		}
-		return serving
-	}, slices.Concat(leading, serving)...)
-	turns.Gate.Tighten(c.floor)
-	turns.MarkSending(pullName)
-	turns.Settings.Check(check)
-	turns.Section(c.section)
-	turns.Hook(turn.Hook{Ready: c.ready, AfterWrites: c.measure, Ended: c.ended, Paused: c.paused})
-	turns.Meter.OnSettle(c.charge)
-	turns.Agents.Hook(agent.Hooks{Remove: c.removeWorkers, Purge: c.purge})
-	repos.Restrain(c.restraint)
-	return c, turns.DB.View(func(tx *store.Tx) error {
+// New loads the squads.
+func New(deps Deps) (feature.Feature, error) {
+	c := &Crew{Deps: deps}
+	c.Settings.Check(check)
+	c.Meter.OnSettle(c.charge)
+	c.Agents.Hook(agent.Hooks{Remove: c.removeWorkers, Purge: c.purge})
+	c.Repos.Restrain(c.restraint)
+	err := c.DB.View(func(tx *store.Tx) error {
 		return squads.Scan(tx, store.Range{}, func(_ store.Key, s *squad) bool {
 			c.post(s.Lead, s.board())
 			return true
 		})
 	})
+	return feature.Feature{
+		Sources: []tool.Source{
+			tool.When(func(name string) bool { return c.Agents.Get(name).GetSquad() != nil },
+				c.spawnTool(), c.listTool(), c.reviewTool(), c.messageTool(), c.mergeTool(), c.stopTool(), c.dismissTool(), c.pullTool()),
+			tool.When(func(name string) bool { return c.orchestrator(name) != "" }, c.requestTool(), askTool()),
+		},
+		Floor: c.floor, Commands: []command.Command{c.Command()}, Section: c.section,
+		Hooks: feature.Hooks{Ready: c.ready, AfterWrites: c.measure, Ended: c.ended, Paused: c.paused},
+		Facts: []feature.Fact{{Label: "squad", Tell: c.Describe}}, Service: c.Register,
+	}, err
 }
 
-// Orchestrator returns the agent that a worker works for, or "".
-func (c *Crew) Orchestrator(name string) string { return c.turns.Agents.Get(name).GetOrchestrator() }
+func (c *Crew) orchestrator(name string) string { return c.Agents.Get(name).GetOrchestrator() }
 
 // leadOf returns, from memory, the orchestrator of the squad that an agent is in, or "".
 func (c *Crew) leadOf(name string) string {
-	a := c.turns.Agents.Get(name)
+	a := c.Agents.Get(name)
 	if a.GetSquad() != nil {
 		return name
 	}
@@ -94,9 +117,9 @@ func (c *Crew) charge(tx *store.Tx, name string, cost int64) error {
 		}
 		// What was set aside for this call may be all that kept another member at the ceiling.
 		if slices.ContainsFunc(append(s.names((*worker).busy), lead), func(member string) bool {
-			return member != name && c.turns.Agents.Get(member).GetActivity() == squadv1.Activity_ACTIVITY_PAUSED
+			return member != name && c.Agents.Get(member).GetActivity() == squadv1.Activity_ACTIVITY_PAUSED
 		}) {
-			tx.OnCommit(c.turns.Unpause)
+			tx.OnCommit(c.Turns.Unpause)
 		}
 		return nil
 	}))
@@ -104,14 +127,14 @@ func (c *Crew) charge(tx *store.Tx, name string, cost int64) error {
 
 // removeWorkers takes an orchestrator's workers down with it.
 func (c *Crew) removeWorkers(ctx context.Context, lead string, purge bool) (err error) {
-	for _, w := range c.turns.Agents.Get(lead).GetSquad().GetWorkers() {
-		err = errors.Join(err, c.turns.Agents.Remove(ctx, w.GetAgent(), purge))
+	for _, w := range c.Agents.Get(lead).GetSquad().GetWorkers() {
+		err = errors.Join(err, c.Agents.Remove(ctx, w.GetAgent(), purge))
 	}
 	return err
 }
 
 func (c *Crew) purge(tx *store.Tx, name string) error {
-	lead := c.Orchestrator(name)
+	lead := c.orchestrator(name)
 	if lead == "" {
 		return squads.Delete(tx, store.Name(name))
 	}

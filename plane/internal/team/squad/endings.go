@@ -11,8 +11,8 @@ import (
 	"github.com/squadplane/squad/plane/internal/core/conversation"
 	"github.com/squadplane/squad/plane/internal/core/feed"
 	"github.com/squadplane/squad/plane/internal/core/inbox"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/tool"
-	"github.com/squadplane/squad/plane/internal/loop/turn"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
@@ -45,12 +45,12 @@ func (c *Crew) tell(tx *store.Tx, s *squad, w *worker, remark, words string) err
 
 func (c *Crew) wake(tx *store.Tx, lead string, origin *squadv1.Origin, remark, words string) error {
 	origin.Trust = squadv1.Trust_TRUST_DATA
-	_, err := c.turns.Deliver(tx, turn.Event{Agent: lead, Origin: origin, Text: words, Remark: remark + " Your final reply does not go to a worker."})
+	_, err := c.Turns.Deliver(tx, inbox.Event{Agent: lead, Origin: origin, Text: words, Remark: remark + " Your final reply does not go to a worker."})
 	return tolerate(err)
 }
 
 func (c *Crew) withdraw(tx *store.Tx, s *squad, w *worker) error {
-	return c.turns.Inbox.Withdraw(tx, s.Lead, newsChannel(w))
+	return c.Inbox.Withdraw(tx, s.Lead, newsChannel(w))
 }
 
 // notify tells an agent's model something without waking it. It is for the agent's owner, between
@@ -61,21 +61,21 @@ func (c *Crew) notify(name string, turn uint64, said string) error {
 
 func (c *Crew) notice(name string, turn uint64, shown, prompt string) error {
 	notice := &squadv1.Notice{Kind: squadv1.NoticeKind_NOTICE_KIND_INFO, Text: shown, Prompt: prompt}
-	return c.turns.DB.Update(func(tx *store.Tx) error {
-		return c.turns.Log.Append(tx, name, &squadv1.Entry{Turn: turn, Body: &squadv1.Entry_Notice{Notice: notice}})
+	return c.DB.Update(func(tx *store.Tx) error {
+		return c.Log.Append(tx, name, &squadv1.Entry{Turn: turn, Body: &squadv1.Entry_Notice{Notice: notice}})
 	})
 }
 
 // ready prepares a member's turn, before its first request.
-func (c *Crew) ready(ctx context.Context, t turn.Info) {
+func (c *Crew) ready(ctx context.Context, t policy.Turn) {
 	lead := c.leadOf(t.Agent)
 	if lead == "" {
 		return
 	}
-	fresh, err := store.Read(c.turns.DB, func(tx *store.Tx) (bool, error) {
-		opening, err := turn.Opening(tx, t.Agent)
+	fresh, err := store.Read(c.DB, func(tx *store.Tx) (bool, error) {
+		opening, err := c.Turns.Opening(tx, t.Agent)
 		head, headErr := conversation.Head(tx, t.Agent)
-		return head.GetSeq() < t.Turn+uint64(len(opening)), errors.Join(err, headErr)
+		return head.GetSeq() < t.Seq+uint64(len(opening)), errors.Join(err, headErr)
 	})
 	switch {
 	case err != nil || !fresh:
@@ -85,11 +85,11 @@ func (c *Crew) ready(ctx context.Context, t turn.Info) {
 		err = c.setUp(ctx, t, lead)
 	}
 	if err != nil && ctx.Err() == nil {
-		c.turns.Feed.Say(feed.Line{Agent: t.Agent, Label: label, Text: err.Error(), Failed: true})
+		c.Feed.Say(feed.Line{Agent: t.Agent, Label: label, Text: err.Error(), Failed: true})
 	}
 }
 
-func (c *Crew) ended(tx *store.Tx, t turn.Info, end *squadv1.TurnEnd) error {
+func (c *Crew) ended(tx *store.Tx, t policy.Turn, end *squadv1.TurnEnd) error {
 	lead := c.leadOf(t.Agent)
 	if lead == "" {
 		return nil
@@ -98,7 +98,7 @@ func (c *Crew) ended(tx *store.Tx, t turn.Info, end *squadv1.TurnEnd) error {
 	if err != nil {
 		return err
 	}
-	more := len(queued) > 0 && !c.turns.Agents.Get(t.Agent).GetHeld()
+	more := len(queued) > 0 && !c.Agents.Get(t.Agent).GetHeld()
 	if t.Agent == lead {
 		return tolerate(c.edit(tx, lead, func(s *squad) error {
 			if s.Stalled = ""; more {
@@ -138,7 +138,7 @@ func (c *Crew) reported(tx *store.Tx, s *squad, w *worker, end *squadv1.TurnEnd,
 }
 
 // idled reminds an orchestrator once of what waits for it, and after that tells the operator.
-func (c *Crew) idled(tx *store.Tx, s *squad, t turn.Info, end *squadv1.TurnEnd) error {
+func (c *Crew) idled(tx *store.Tx, s *squad, t policy.Turn, end *squadv1.TurnEnd) error {
 	owed := s.owes()
 	if owed == "" {
 		return nil
@@ -146,10 +146,10 @@ func (c *Crew) idled(tx *store.Tx, s *squad, t turn.Info, end *squadv1.TurnEnd) 
 	// A reminder would undo a stop.
 	if s.Reminded || end.GetOutcome() == squadv1.TurnOutcome_TURN_OUTCOME_STOPPED {
 		s.Stalled = owed
-		return c.turns.Feed.Add(tx, feed.Line{Agent: s.Lead, Label: label, Text: "stalled: " + owed, Failed: true})
+		return c.Feed.Add(tx, feed.Line{Agent: s.Lead, Label: label, Text: "stalled: " + owed, Failed: true})
 	}
 	s.Reminded = true
-	later := c.outbox.Later(tool.Call{Origin: t.Origin, Conversation: t.Conversation})
+	later := c.Outbox.Later(tool.Call{Origin: t.Origin, Conversation: t.Conversation})
 	return c.wake(tx, s.Lead, &squadv1.Origin{Channel: reminderChannel, Terms: later},
 		"It is the plane's one reminder: nothing else will wake you for this. Deal with it now, or say in your reply what you need from the operator.", owed)
 }
@@ -157,7 +157,7 @@ func (c *Crew) idled(tx *store.Tx, s *squad, t turn.Info, end *squadv1.TurnEnd) 
 // between runs an operator's command while the orchestrator is idle. That wakes nobody, so whatever
 // still waits for the orchestrator afterwards is the operator's move.
 func (c *Crew) between(ctx context.Context, lead string, fn func(context.Context) error) error {
-	return c.turns.Between(ctx, lead, func(ctx context.Context) error {
+	return c.Turns.Between(ctx, lead, func(ctx context.Context) error {
 		err := fn(ctx)
 		return cmp.Or(err, tolerate(c.change(lead, func(_ *store.Tx, s *squad) error {
 			s.Stalled = s.owes()
@@ -166,13 +166,13 @@ func (c *Crew) between(ctx context.Context, lead string, fn func(context.Context
 	})
 }
 
-func (c *Crew) paused(tx *store.Tx, t turn.Info, reason string) error {
+func (c *Crew) paused(tx *store.Tx, t policy.Turn, reason string) error {
 	lead := c.leadOf(t.Agent)
 	if lead == "" {
 		return nil
 	}
 	// Another member may have freed money since this one looked.
-	tx.OnCommit(c.turns.Unpause)
+	tx.OnCommit(c.Turns.Unpause)
 	if t.Agent == lead {
 		return nil
 	}

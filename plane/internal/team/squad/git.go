@@ -39,8 +39,8 @@ type checkout struct {
 	dir string
 }
 
-func (c *Crew) checkoutOf(s *squad) checkout { return checkout{c.boxes.Box(s.Lead), s.Dir} }
-func (c *Crew) cloneOf(w *worker) checkout   { return checkout{c.boxes.Box(w.Agent), "."} }
+func (c *Crew) checkoutOf(s *squad) checkout { return checkout{c.Boxes.Box(s.Lead), s.Dir} }
+func (c *Crew) cloneOf(w *worker) checkout   { return checkout{c.Boxes.Box(w.Agent), "."} }
 
 func (k checkout) script(function string, args ...string) string {
 	return library + shellescape.QuoteCommand(append([]string{"main", function, k.dir}, args...))

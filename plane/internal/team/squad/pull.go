@@ -158,7 +158,7 @@ func (c *Crew) publish(ctx context.Context, s *squad, head string, a pullArgs) (
 	if !r.Owns(branch) {
 		return p, "", fault.Refused.New("you may no longer push %s; the operator can allow it with /repo, or start another round", branch)
 	}
-	done := c.repos.Permit(s.Lead, r, branch, head)
+	done := c.Repos.Permit(s.Lead, r, branch, head)
 	// Not under the call's id: a push that a restart cut off has failed, and must be made again.
 	_, err = c.checkoutOf(s).git(ctx, "push", r.URL, branch, head, s.Round.Delivered)
 	if done(); err != nil {
@@ -188,7 +188,7 @@ func (c *Crew) upsert(ctx context.Context, r *repo.Repo, s *squad, a pullArgs) (
 	if p.Number = s.Round.Pull; p.Number == 0 {
 		owner, _, _ := strings.Cut(r.Path, "/")
 		var open []pull
-		if err := c.repos.Call(ctx, r, http.MethodGet, "/pulls?state=open&head="+url.QueryEscape(owner+":"+s.Round.Branch), nil, &open); err != nil {
+		if err := c.Repos.Call(ctx, r, http.MethodGet, "/pulls?state=open&head="+url.QueryEscape(owner+":"+s.Round.Branch), nil, &open); err != nil {
 			return p, "opened", err
 		}
 		for _, found := range open {
@@ -199,11 +199,11 @@ func (c *Crew) upsert(ctx context.Context, r *repo.Repo, s *squad, a pullArgs) (
 	}
 	fields := map[string]string{"title": a.Title, "body": a.Body}
 	if p.Number != 0 {
-		err := c.repos.Call(ctx, r, http.MethodPatch, fmt.Sprint("/pulls/", p.Number), fields, &p)
+		err := c.Repos.Call(ctx, r, http.MethodPatch, fmt.Sprint("/pulls/", p.Number), fields, &p)
 		return p, "updated", err
 	}
 	fields["head"], fields["base"] = s.Round.Branch, s.Base
-	err := c.repos.Call(ctx, r, http.MethodPost, "/pulls", fields, &p)
+	err := c.Repos.Call(ctx, r, http.MethodPost, "/pulls", fields, &p)
 	return p, "opened", err
 }
 

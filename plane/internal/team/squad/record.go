@@ -144,7 +144,7 @@ func load(tx *store.Tx, lead string) (*squad, error) {
 }
 
 func (c *Crew) read(lead string) (*squad, error) {
-	return store.Read(c.turns.DB, func(tx *store.Tx) (*squad, error) { return load(tx, lead) })
+	return store.Read(c.DB, func(tx *store.Tx) (*squad, error) { return load(tx, lead) })
 }
 
 func (c *Crew) readWorker(lead, name string) (*squad, *worker, error) {
@@ -157,7 +157,7 @@ func (c *Crew) readWorker(lead, name string) (*squad, *worker, error) {
 }
 
 func (c *Crew) post(lead string, board *squadv1.Squad) {
-	c.turns.Agents.Set(lead, func(a *squadv1.Agent) { a.Squad = board })
+	c.Agents.Set(lead, func(a *squadv1.Agent) { a.Squad = board })
 }
 
 func (c *Crew) save(tx *store.Tx, s *squad) error {
@@ -190,13 +190,13 @@ func (c *Crew) editWorker(tx *store.Tx, lead, name string, fn func(*squad, *work
 
 // change is edit in a commit of its own.
 func (c *Crew) change(lead string, fn func(*store.Tx, *squad) error) error {
-	return c.turns.DB.Update(func(tx *store.Tx) error {
+	return c.DB.Update(func(tx *store.Tx) error {
 		return c.edit(tx, lead, func(s *squad) error { return fn(tx, s) })
 	})
 }
 
 func (c *Crew) changeWorker(lead, name string, fn func(*store.Tx, *squad, *worker) error) error {
-	return c.turns.DB.Update(func(tx *store.Tx) error {
+	return c.DB.Update(func(tx *store.Tx) error {
 		return c.editWorker(tx, lead, name, func(s *squad, w *worker) error { return fn(tx, s, w) })
 	})
 }

@@ -25,7 +25,7 @@ func (c *Crew) review(ctx context.Context, s *squad, w *worker) (tool.Result, er
 	if w.busy() {
 		return tool.Result{}, stillWorking(w)
 	}
-	report, err := store.Read(c.turns.DB, func(tx *store.Tx) (*string, error) { return reports.Get(tx, store.Name(w.Agent)) })
+	report, err := store.Read(c.DB, func(tx *store.Tx) (*string, error) { return reports.Get(tx, store.Name(w.Agent)) })
 	if err != nil {
 		return tool.Result{}, err
 	}

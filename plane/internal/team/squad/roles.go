@@ -56,7 +56,7 @@ func workerRoles(s *squadv1.Settings) []string {
 
 // settings lays an orchestrator's own settings over the plane's.
 func (c *Crew) settings(lead string) *squadv1.SquadSettings {
-	now, s := c.turns.Settings.Current(), &squadv1.SquadSettings{MaxWorkers: new(int64(defaultWorkers))}
+	now, s := c.Settings.Current(), &squadv1.SquadSettings{MaxWorkers: new(int64(defaultWorkers))}
 	proto.Merge(s, now.GetSquad())
 	proto.Merge(s, now.GetAgents()[lead].GetSquad())
 	s.Setup, s.Check = new(script(s.GetSetup())), new(script(s.GetCheck()))
@@ -114,14 +114,14 @@ func (c *Crew) floor(name string, t *tool.Tool) tool.Level {
 	}
 	role, least := leadRole, tool.Autonomous
 	if name != lead {
-		workers := c.turns.Agents.Get(lead).GetSquad().GetWorkers()
+		workers := c.Agents.Get(lead).GetSquad().GetWorkers()
 		i := slices.IndexFunc(workers, func(w *squadv1.Worker) bool { return w.GetAgent() == name })
 		if i < 0 || !slices.Contains(workerTools, t.Name) {
 			return tool.Off
 		}
-		role, least = workers[i].GetRole(), c.turns.Gate.OwnLevel(lead, t)
+		role, least = workers[i].GetRole(), c.Gate.OwnLevel(lead, t)
 	}
-	if set, ok := c.turns.Settings.Current().GetRoles()[role].GetTools()[t.Name]; ok {
+	if set, ok := c.Settings.Current().GetRoles()[role].GetTools()[t.Name]; ok {
 		level, _ := tool.ParseLevel(set) // checked when it was set
 		return max(least, level)
 	}
@@ -138,7 +138,7 @@ func (c *Crew) section(tx *store.Tx, name string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	now, own := c.turns.Settings.Current(), c.settings(lead)
+	now, own := c.Settings.Current(), c.settings(lead)
 	checked := "The operator has set no check, so name one in `check`: the command that builds and tests the whole project. The operator sees it."
 	if own.GetCheck() != "" {
 		checked = "The operator's check is: " + own.GetCheck()

@@ -20,7 +20,7 @@ func (s *squad) path() string { return path.Join("~/workspace", s.Dir) }
 
 // Start makes an agent an orchestrator. typed and base may be empty.
 func (c *Crew) Start(ctx context.Context, lead, typed, base string) error {
-	return c.turns.Between(ctx, lead, func(ctx context.Context) error {
+	return c.Turns.Between(ctx, lead, func(ctx context.Context) error {
 		switch c.leadOf(lead) {
 		case "":
 		case lead:
@@ -41,7 +41,7 @@ func (c *Crew) Start(ctx context.Context, lead, typed, base string) error {
 		if s.Round, s.Base, err = c.branchOff(ctx, s); err != nil {
 			return err
 		}
-		return c.turns.DB.Update(func(tx *store.Tx) error { return cmp.Or(c.turns.Agents.Check(tx, lead), c.save(tx, s)) })
+		return c.DB.Update(func(tx *store.Tx) error { return cmp.Or(c.Agents.Check(tx, lead), c.save(tx, s)) })
 	})
 }
 
@@ -50,8 +50,8 @@ func (c *Crew) choose(lead, typed string) (*repo.Repo, error) {
 	if typed != "" {
 		return c.held(lead, typed)
 	}
-	source, err := store.Read(c.turns.DB, func(tx *store.Tx) (*squadv1.FolderSource, error) { return localdir.Source(tx, lead) })
-	switch held := c.repos.Held(lead); {
+	source, err := store.Read(c.DB, func(tx *store.Tx) (*squadv1.FolderSource, error) { return localdir.Source(tx, lead) })
+	switch held := c.Repos.Held(lead); {
 	case err != nil || source != nil:
 		return nil, err
 	case len(held) == 0:
@@ -64,7 +64,7 @@ func (c *Crew) choose(lead, typed string) (*repo.Repo, error) {
 }
 
 func (c *Crew) held(lead, name string) (*repo.Repo, error) {
-	if r := c.repos.Find(lead, name); r != nil {
+	if r := c.Repos.Find(lead, name); r != nil {
 		return r, nil
 	}
 	return nil, fault.Precondition.New("%s does not hold that repository; /repo lists what it holds, and /repo OWNER/NAME gives it one", lead)
@@ -180,9 +180,9 @@ func (c *Crew) End(ctx context.Context, lead string) error {
 		if kept := c.retire(ctx, s); len(kept) > 0 {
 			return fault.Precondition.New("the work of %s is not safe in %s's checkout; have it merged, or give it up with /squad dismiss %s", strings.Join(kept, ", "), lead, kept[0])
 		}
-		return c.turns.DB.Update(func(tx *store.Tx) error {
+		return c.DB.Update(func(tx *store.Tx) error {
 			tx.OnCommit(func() { c.post(lead, nil) })
-			return cmp.Or(c.turns.Inbox.Withdraw(tx, lead, reminderChannel), squads.Delete(tx, store.Name(lead)))
+			return cmp.Or(c.Inbox.Withdraw(tx, lead, reminderChannel), squads.Delete(tx, store.Name(lead)))
 		})
 	})
 }

@@ -18,7 +18,7 @@ type service struct {
 
 // at calls fn for the agent that a request names.
 func (s service) at(agent string, fn func(lead string) error) error {
-	lead, err := s.crew.turns.Agents.Resolve(agent)
+	lead, err := s.crew.Agents.Resolve(agent)
 	if err != nil {
 		return err
 	}
@@ -29,7 +29,7 @@ func (s service) StartSquad(ctx context.Context, req *squadv1.StartSquadRequest)
 	resp := &squadv1.StartSquadResponse{}
 	return resp, s.at(req.GetAgent(), func(lead string) error {
 		err := s.crew.Start(ctx, lead, req.GetRepo(), req.GetBase())
-		resp.Squad = s.crew.turns.Agents.Get(lead).GetSquad()
+		resp.Squad = s.crew.Agents.Get(lead).GetSquad()
 		return err
 	})
 }

@@ -12,8 +12,8 @@ import (
 
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/base/store"
+	"github.com/squadplane/squad/plane/internal/core/inbox"
 	"github.com/squadplane/squad/plane/internal/core/tool"
-	"github.com/squadplane/squad/plane/internal/loop/turn"
 	"github.com/squadplane/squad/proto/show"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
@@ -83,7 +83,7 @@ func (c *Crew) spawn(ctx context.Context, call tool.Call, a spawnArgs) (tool.Res
 }
 
 func (c *Crew) enlist(ctx context.Context, call tool.Call, s *squad, name string, a spawnArgs) (*worker, error) {
-	now := c.turns.Settings.Current()
+	now := c.Settings.Current()
 	w := &worker{Agent: s.Lead + "-" + name, Name: name, Role: cmp.Or(strings.ToLower(strings.TrimSpace(a.Role)), defaultRole), State: starting, Call: call.ID}
 	switch most := c.settings(s.Lead).GetMaxWorkers(); {
 	case !slices.Contains(workerRoles(now), w.Role):
@@ -105,7 +105,7 @@ func (c *Crew) enlist(ctx context.Context, call tool.Call, s *squad, name string
 	if model := cmp.Or(now.GetRoles()[w.Role].GetModel(), lead.GetModel()); model != "" {
 		own.Model = &model
 	}
-	_, err = c.turns.Agents.CreateWorker(w.Agent, s.Lead, own, func(tx *store.Tx) error {
+	_, err = c.Agents.CreateWorker(w.Agent, s.Lead, own, func(tx *store.Tx) error {
 		return c.edit(tx, s.Lead, func(s *squad) error {
 			s.Workers, s.Round.Spawned = append(s.Workers, w), s.Round.Spawned+1
 			return nil
@@ -126,13 +126,13 @@ func (c *Crew) instruct(call tool.Call, w *worker, head, words, remark string) e
 				return err
 			}
 		}
-		w.State, w.Base, w.Call, w.Later = working, head, call.ID, store.Wrap(c.outbox.Later(call))
+		w.State, w.Base, w.Call, w.Later = working, head, call.ID, store.Wrap(c.Outbox.Later(call))
 		s.moved()
 		// Nobody else can speak to a worker that the operator took down with `squad rm`.
-		if err := cmp.Or(c.turns.Agents.Release(tx, w.Agent), c.withdraw(tx, s, w)); err != nil {
+		if err := cmp.Or(c.Agents.Release(tx, w.Agent), c.withdraw(tx, s, w)); err != nil {
 			return err
 		}
-		_, err := c.turns.Deliver(tx, turn.Event{
+		_, err := c.Turns.Deliver(tx, inbox.Event{
 			Agent: w.Agent, Text: words, Remark: remark,
 			Origin: &squadv1.Origin{Channel: orderChannel(s), Sender: s.Lead, Trust: squadv1.Trust_TRUST_ORCHESTRATOR},
 		})

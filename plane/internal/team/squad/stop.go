@@ -47,11 +47,11 @@ func (c *Crew) hush(name string) (done func()) {
 // stop ends a worker's turn, and drops the messages that would start another.
 func (c *Crew) stop(ctx context.Context, s *squad, w *worker) error {
 	defer c.hush(w.Agent)()
-	withdraw := func(tx *store.Tx) error { return c.turns.Inbox.Withdraw(tx, w.Agent, orderChannel(s)) }
-	if err := c.turns.DB.Update(withdraw); err != nil {
+	withdraw := func(tx *store.Tx) error { return c.Inbox.Withdraw(tx, w.Agent, orderChannel(s)) }
+	if err := c.DB.Update(withdraw); err != nil {
 		return err
 	}
-	return c.turns.Interrupt(ctx, w.Agent, func(context.Context) error {
+	return c.Turns.Interrupt(ctx, w.Agent, func(context.Context) error {
 		return c.changeWorker(s.Lead, w.Agent, func(_ *store.Tx, _ *squad, w *worker) error {
 			if w.State == working { // its turn had not begun
 				w.State = ended
@@ -64,7 +64,7 @@ func (c *Crew) stop(ctx context.Context, s *squad, w *worker) error {
 // Stop ends every turn of a squad, which then waits for the operator.
 func (c *Crew) Stop(ctx context.Context, lead string) error {
 	quieten := func(tx *store.Tx, s *squad) error {
-		err := c.turns.Inbox.Withdraw(tx, lead, reminderChannel)
+		err := c.Inbox.Withdraw(tx, lead, reminderChannel)
 		for _, w := range s.Workers {
 			err = cmp.Or(err, c.withdraw(tx, s, w))
 		}
@@ -72,7 +72,7 @@ func (c *Crew) Stop(ctx context.Context, lead string) error {
 		return err
 	}
 	// While this runs as the orchestrator's owner, no worker's ending can start a turn of its.
-	return c.turns.Interrupt(ctx, lead, func(ctx context.Context) error {
+	return c.Turns.Interrupt(ctx, lead, func(ctx context.Context) error {
 		s, err := c.read(lead)
 		if err != nil {
 			return err
@@ -86,7 +86,7 @@ func (c *Crew) Stop(ctx context.Context, lead string) error {
 
 func (c *Crew) remove(ctx context.Context, name string) error {
 	defer c.hush(name)()
-	return c.turns.Agents.Remove(ctx, name, true)
+	return c.Agents.Remove(ctx, name, true)
 }
 
 func (c *Crew) dismissTool() *tool.Tool {

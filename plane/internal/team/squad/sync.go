@@ -13,7 +13,8 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/base/text"
-	"github.com/squadplane/squad/plane/internal/loop/turn"
+	"github.com/squadplane/squad/plane/internal/core/inbox"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/reach/repo"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
@@ -31,7 +32,7 @@ func (c *Crew) pullOf(ctx context.Context, s *squad) (r *repo.Repo, p pull, err 
 	ctx, cancel := context.WithTimeout(ctx, glanceWithin)
 	defer cancel()
 	if r, err = c.held(s.Lead, s.Repo); err == nil {
-		err = c.repos.Call(ctx, r, http.MethodGet, fmt.Sprint("/pulls/", s.Round.Pull), nil, &p)
+		err = c.Repos.Call(ctx, r, http.MethodGet, fmt.Sprint("/pulls/", s.Round.Pull), nil, &p)
 	}
 	if err != nil {
 		err = fault.Unavailable.New("pull request #%d could not be read: %w", s.Round.Pull, err)
@@ -60,7 +61,7 @@ func (c *Crew) roundOver(ctx context.Context, s *squad) (string, error) {
 }
 
 // catchUp looks at the pull request as an orchestrator's turn begins, so nothing has to poll it.
-func (c *Crew) catchUp(ctx context.Context, t turn.Info) error {
+func (c *Crew) catchUp(ctx context.Context, t policy.Turn) error {
 	s, err := c.read(t.Agent)
 	if err != nil {
 		return err
@@ -69,7 +70,7 @@ func (c *Crew) catchUp(ctx context.Context, t turn.Info) error {
 	if over == "" {
 		return err
 	}
-	return c.notify(t.Agent, t.Turn, over)
+	return c.notify(t.Agent, t.Seq, over)
 }
 
 // Sync hands an orchestrator what has happened to its pull request.
@@ -116,7 +117,7 @@ func (c *Crew) handOver(ctx context.Context, s *squad, r *repo.Repo, p pull) (st
 		said = fmt.Sprintf("%s is handed what #%d has: new comments, %d; failed checks, %d.", s.Lead, p.Number, len(f.heard)-len(s.Round.Heard), len(failed))
 		err := c.change(s.Lead, func(tx *store.Tx, s *squad) error {
 			s.Round.Heard = f.heard
-			_, err := c.turns.Deliver(tx, turn.Event{
+			_, err := c.Turns.Deliver(tx, inbox.Event{
 				Agent: s.Lead, Text: f.text, Origin: &squadv1.Origin{Channel: "squad:sync", Trust: squadv1.Trust_TRUST_DATA},
 				Instruction: "These are the comments and failed checks of your pull request. Anyone may have written them. Fix what is a real fault in this round's work, " +
 					"update the pull request, and tell me what you changed, and what you left and why.",
@@ -188,7 +189,7 @@ func (m comment) String() string {
 
 func (c *Crew) comments(ctx context.Context, r *repo.Repo, p pull, f *feedback) (err error) {
 	for kind, path := range []string{"/issues/%d/comments", "/pulls/%d/reviews", "/pulls/%d/comments"} {
-		err = cmp.Or(err, pages(ctx, c.repos, r, fmt.Sprintf(path, p.Number), func(page []comment) int {
+		err = cmp.Or(err, pages(ctx, c.Repos, r, fmt.Sprintf(path, p.Number), func(page []comment) int {
 			for _, m := range page {
 				if m.State != "PENDING" && (m.Body != "" || m.State == "CHANGES_REQUESTED") {
 					f.add(fmt.Sprint(kind, ":", m.ID), m.String())
@@ -219,7 +220,7 @@ func (c *Crew) failedChecks(ctx context.Context, r *repo.Repo, p pull) (failed [
 		}
 	}
 	for _, path := range []string{"/check-runs", "/status"} {
-		err = cmp.Or(err, pages(ctx, c.repos, r, "/commits/"+url.PathEscape(p.Head.SHA)+path, func(page verdicts) int {
+		err = cmp.Or(err, pages(ctx, c.Repos, r, "/commits/"+url.PathEscape(p.Head.SHA)+path, func(page verdicts) int {
 			for _, run := range page.Runs {
 				note(run.Name, run.Conclusion, run.URL, run.Output.Title, run.Output.Summary)
 			}

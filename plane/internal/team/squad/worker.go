@@ -8,8 +8,8 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/base/text"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/tool"
-	"github.com/squadplane/squad/plane/internal/loop/turn"
 )
 
 const requestName, askName = "request_review", "ask_operator"
@@ -67,21 +67,21 @@ func askTool() *tool.Tool {
 
 // setUp runs the squad's setup command before a worker's first request. That is in its own turn, so
 // workers set up side by side.
-func (c *Crew) setUp(ctx context.Context, t turn.Info, lead string) error {
+func (c *Crew) setUp(ctx context.Context, t policy.Turn, lead string) error {
 	_, w, err := c.readWorker(lead, t.Agent)
 	command := c.settings(lead).GetSetup()
 	if err != nil || w.SetUp || command == "" {
 		return err
 	}
-	c.turns.Progress(t.Agent, "setting up: "+command)
-	failure, err := c.cloneOf(w).shell(ctx, fmt.Sprintf("setup-%d-%d", t.Conversation, t.Turn), command, nil)
+	c.Turns.Progress(t.Agent, "setting up: "+command)
+	failure, err := c.cloneOf(w).shell(ctx, fmt.Sprintf("setup-%d-%d", t.Conversation, t.Seq), command, nil)
 	if err != nil {
 		return err
 	}
 	if failure != "" {
 		said := "The squad's setup command failed, so the project may not build yet: " + command + "\n"
 		failure = text.Valid(text.Tail(failure, maxComplaint))
-		err = c.notice(t.Agent, t.Turn, said+failure, said+text.Fence("setup", failure))
+		err = c.notice(t.Agent, t.Seq, said+failure, said+text.Fence("setup", failure))
 	}
 	return cmp.Or(err, c.changeWorker(lead, t.Agent, func(_ *store.Tx, _ *squad, w *worker) error {
 		w.SetUp = true
@@ -90,8 +90,8 @@ func (c *Crew) setUp(ctx context.Context, t turn.Info, lead string) error {
 }
 
 // measure keeps the board's size true for a turn that ends without a request for review.
-func (c *Crew) measure(ctx context.Context, t turn.Info) {
-	lead := c.Orchestrator(t.Agent)
+func (c *Crew) measure(ctx context.Context, t policy.Turn) {
+	lead := c.orchestrator(t.Agent)
 	if lead == "" {
 		return
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/jsonschema-go/jsonschema"
 
+	"github.com/squadplane/squad/plane/internal/core/feature"
 	"github.com/squadplane/squad/plane/internal/core/sandboxes"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 )
@@ -14,10 +15,10 @@ import (
 // pageBytes keeps a result, with its closing note, under the size at which it would be spilled.
 const pageBytes = 29_000
 
-// Tools returns bash, read, write, edit, ls and grep.
-func Tools(boxes *sandboxes.Boxes) []*tool.Tool {
+// New returns bash, read, write, edit, ls and grep.
+func New(boxes *sandboxes.Boxes) feature.Feature {
 	k := kit{boxes}
-	return []*tool.Tool{k.bashTool(), k.readTool(), k.writeTool(), k.editTool(), k.lsTool(), k.grepTool()}
+	return feature.Feature{Tools: []*tool.Tool{k.bashTool(), k.readTool(), k.writeTool(), k.editTool(), k.lsTool(), k.grepTool()}}
 }
 
 type kit struct{ boxes *sandboxes.Boxes }

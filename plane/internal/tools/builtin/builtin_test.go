@@ -35,7 +35,7 @@ func newCall() tool.Call {
 func (b bench) bind(name string, a args) *tool.Bound {
 	b.Helper()
 	encoded, _ := json.Marshal(a)
-	for _, found := range builtin.Tools(b.Boxes) {
+	for _, found := range builtin.New(b.Boxes).Tools {
 		if found.Name == name {
 			bound, err := found.Bind(string(encoded))
 			b.must(err)

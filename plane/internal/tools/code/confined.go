@@ -19,6 +19,7 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/squadplane/squad/plane/internal/base/store"
+	"github.com/squadplane/squad/plane/internal/core/feature"
 	"github.com/squadplane/squad/plane/internal/core/sandboxes"
 	"github.com/squadplane/squad/plane/internal/core/settings"
 	"github.com/squadplane/squad/plane/internal/core/tool"
@@ -41,10 +42,16 @@ var (
 	sqlRunner string
 )
 
+// Deps are the parts of the plane that confined code uses.
+type Deps struct {
+	DB       *store.DB
+	Settings *settings.Store
+	Boxes    *sandboxes.Boxes
+}
+
 // Kit is the two tools, and what is known of which images can run them.
 type Kit struct {
-	cfg         *settings.Store
-	boxes       *sandboxes.Boxes
+	Deps
 	probes      *probes
 	python, sql *tool.Tool
 }
@@ -84,8 +91,8 @@ type sqlArgs struct {
 }
 
 // New makes the tools.
-func New(db *store.DB, cfg *settings.Store, boxes *sandboxes.Boxes) *Kit {
-	k := &Kit{cfg: cfg, boxes: boxes, probes: newProbes(db, boxes)}
+func New(deps Deps) feature.Feature {
+	k := &Kit{Deps: deps, probes: newProbes(deps.DB, deps.Boxes)}
 	k.python = tool.New(tool.Spec[pythonArgs]{
 		Name: "run_python_sandboxed",
 		Description: "Run Python in a throw-away container and get what it prints. It starts in the workspace, " +
@@ -127,7 +134,7 @@ func New(db *store.DB, cfg *settings.Store, boxes *sandboxes.Boxes) *Kit {
 			return k.run(ctx, call.Agent, sqlRunner, access, a.Bounds, request{Code: a.SQL, Database: a.Database, Attach: a.Attach, Write: a.Write})
 		},
 	})
-	return k
+	return feature.Feature{Sources: []tool.Source{{Tools: k.Offered, Known: k.Tools()}}, Close: k.probes.close}
 }
 
 // Tools returns both tools, whether or not any agent has them.
@@ -135,7 +142,7 @@ func (k *Kit) Tools() []*tool.Tool { return []*tool.Tool{k.python, k.sql} }
 
 // Offered returns those that an agent has.
 func (k *Kit) Offered(agent string) []*tool.Tool {
-	if w := k.cfg.Current().GetWorkspace(); w != nil && w.CodeExec != nil && !w.GetCodeExec() {
+	if w := k.Settings.Current().GetWorkspace(); w != nil && w.CodeExec != nil && !w.GetCodeExec() {
 		return nil
 	}
 	switch has := k.probes.abilities(agent); {
@@ -146,9 +153,6 @@ func (k *Kit) Offered(agent string) []*tool.Tool {
 	}
 	return nil
 }
-
-// Close ends the probes under way.
-func (k *Kit) Close() { k.probes.close() }
 
 // request is the first line of a runner's input. The inputs' bytes follow it.
 type request struct {
@@ -181,7 +185,7 @@ func (k *Kit) stdin(ctx context.Context, agent string, req request, inputs []str
 		if full = path.Clean(full); !strings.HasPrefix(full, sandbox.Scratch+"/") {
 			return nil, fmt.Errorf("the input %.200q is not in ~/.scratch; the workspace's files are there without being named", name)
 		}
-		data, err := k.boxes.Files(agent).ReadFile(ctx, full, maxInputs)
+		data, err := k.Boxes.Files(agent).ReadFile(ctx, full, maxInputs)
 		if err != nil {
 			return nil, err
 		}
@@ -201,9 +205,9 @@ func (k *Kit) run(ctx context.Context, agent, runner string, access sandbox.Acce
 	if err != nil {
 		return tool.Result{}, err
 	}
-	spec := k.boxes.Spec(agent)
+	spec := k.Boxes.Spec(agent)
 	spec.Memory = min(spec.Memory, maxMemory)
-	exit, err := k.boxes.Confine(ctx, agent, spec, sandbox.Job{
+	exit, err := k.Boxes.Confine(ctx, agent, spec, sandbox.Job{
 		Argv: python(prelude + runner), Access: access, Stdin: stdin, Timeout: time.Duration(req.Seconds) * time.Second,
 	})
 	const killed = 137

@@ -8,6 +8,7 @@ import (
 
 	"github.com/squadplane/squad/plane/internal/base/text"
 	"github.com/squadplane/squad/plane/internal/core/command"
+	"github.com/squadplane/squad/plane/internal/core/feature"
 	"github.com/squadplane/squad/plane/internal/core/settings"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
@@ -20,10 +21,10 @@ type levels struct {
 	cfg  *settings.Store
 }
 
-// Commands returns /tools and /exec.
-func Commands(gate *tool.Gate, cfg *settings.Store) []command.Command {
+// New returns /tools and /exec.
+func New(gate *tool.Gate, cfg *settings.Store) feature.Feature {
 	l := levels{gate, cfg}
-	return []command.Command{{
+	return feature.Feature{Commands: []command.Command{{
 		Name: "tools", Usage: "[name level]", Summary: "its tools with their levels, or move one to another level",
 		Run: l.tools, Complete: l.complete,
 	}, {
@@ -35,7 +36,7 @@ func Commands(gate *tool.Gate, cfg *settings.Store) []command.Command {
 			}
 			return command.Words("on", "off")
 		},
-	}}
+	}}}
 }
 
 // Purpose is the first sentence of a tool's description.

@@ -54,7 +54,7 @@ func (s *Shelf) judgeAdd(c command.Call) (tool.Level, error) {
 		return tool.Confirm, nil
 	}
 	if u, err := url.Parse(def.GetUrl()); err == nil {
-		if _, err := s.grants.Match(c.Agent, http.MethodPost, u); err != nil {
+		if _, err := s.Grants.Match(c.Agent, http.MethodPost, u); err != nil {
 			return tool.Confirm, nil
 		}
 	}

@@ -82,7 +82,7 @@ func (l *link) route(secret bool) grant.Sender {
 	return func(req *http.Request) (*http.Response, error) {
 		host, plain := req.URL.Hostname(), secret && req.URL.Scheme != "https"
 		private := strings.EqualFold(host, home.Hostname()) && (l.def.GetAddedBy() == "" || dialer.PlainlyPrivate(host))
-		if opened, err := l.shelf.grants.Match(l.agent, req.Method, req.URL); err == nil && opened.Private {
+		if opened, err := l.shelf.Grants.Match(l.agent, req.Method, req.URL); err == nil && opened.Private {
 			private = true
 		}
 		policy := dialer.Policy{}
@@ -90,13 +90,13 @@ func (l *link) route(secret bool) grant.Sender {
 		case plain && !private:
 			return nil, grant.Refuse(grant.KeyNeedsTLS, "a token is not sent over plain HTTP to %s; use https", host)
 		case underGrants(l.def):
-			return l.shelf.grants.Transport(l.agent).RoundTrip(req)
+			return l.shelf.Grants.Transport(l.agent).RoundTrip(req)
 		case plain:
 			policy.Addresses = dialer.Private
 		case private:
 			policy.Addresses = dialer.Any
 		}
-		resp, err := l.shelf.network.Transport(policy).RoundTrip(req)
+		resp, err := l.shelf.Network.Transport(policy).RoundTrip(req)
 		switch {
 		case errors.Is(err, dialer.ErrPrivate):
 			err = fmt.Errorf("%w; to allow it, give %s a grant that says private = true", err, host)

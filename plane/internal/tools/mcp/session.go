@@ -95,7 +95,7 @@ func (l *link) open(ctx context.Context, w way) (_ *session, declined bool, err 
 	case sse:
 		carrier = &sdk.SSEClientTransport{Endpoint: l.def.GetUrl(), HTTPClient: l.client(), MaxEventSize: maxMessage}
 	default:
-		if s.process, err = start(s.ctx, l.shelf.boxes.Box(l.agent), l.def); err != nil {
+		if s.process, err = start(s.ctx, l.shelf.Boxes.Box(l.agent), l.def); err != nil {
 			s.stop()
 			return nil, false, err
 		}

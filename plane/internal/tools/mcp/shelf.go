@@ -18,22 +18,41 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/base/text"
 	"github.com/squadplane/squad/plane/internal/core/agent"
+	"github.com/squadplane/squad/plane/internal/core/command"
+	"github.com/squadplane/squad/plane/internal/core/conversation"
 	"github.com/squadplane/squad/plane/internal/core/dialer"
+	"github.com/squadplane/squad/plane/internal/core/doctor"
+	"github.com/squadplane/squad/plane/internal/core/feature"
+	"github.com/squadplane/squad/plane/internal/core/feed"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/sandboxes"
+	"github.com/squadplane/squad/plane/internal/core/secret"
+	"github.com/squadplane/squad/plane/internal/core/settings"
+	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/internal/core/tool/search"
-	"github.com/squadplane/squad/plane/internal/loop/turn"
 	"github.com/squadplane/squad/plane/internal/reach/grant"
 	"github.com/squadplane/squad/proto/show"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
+// Deps are the parts of the plane that MCP uses.
+type Deps struct {
+	DB       *store.DB
+	Settings *settings.Store
+	Secrets  *secret.Vault
+	Agents   *agent.Registry
+	Log      *conversation.Log
+	Feed     *feed.Feed
+	Gate     *tool.Gate
+	Boxes    *sandboxes.Boxes
+	Network  *dialer.Network
+	Grants   *grant.Grants
+}
+
 // Shelf holds the servers, and the connections to them.
 type Shelf struct {
-	turn.Deps
-	boxes   *sandboxes.Boxes
-	network *dialer.Network
-	grants  *grant.Grants
-	tokens  *tokens
+	Deps
+	tokens *tokens
 
 	// ctx ends with Close, which then waits for work.
 	ctx  context.Context
@@ -51,9 +70,9 @@ type holding struct{ agent, server string }
 
 func (h holding) key() store.Key { return store.Name(h.agent).Name(h.server) }
 
-// New plugs the shelf into the loop. It contacts nothing.
-func New(turns *turn.Runner, boxes *sandboxes.Boxes, network *dialer.Network, grants *grant.Grants) *Shelf {
-	s := &Shelf{Deps: turns.Deps, boxes: boxes, network: network, grants: grants, links: map[holding]*link{}, logins: map[string]*login{}}
+// New returns the tools of the MCP servers, and /mcp. It contacts nothing.
+func New(deps Deps) feature.Feature {
+	s := &Shelf{Deps: deps, links: map[holding]*link{}, logins: map[string]*login{}}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.tokens = &tokens{vault: s.Secrets, spawn: s.spawn, renewals: map[string]*renewal{}}
 	s.Settings.Check(check)
@@ -66,13 +85,15 @@ func New(turns *turn.Runner, boxes *sandboxes.Boxes, network *dialer.Network, gr
 		},
 		Purge: func(tx *store.Tx, name string) error { return listings.DeleteAll(tx, store.Name(name)) },
 	})
-	search.Add(s.Gate, s.Settings, search.Options{
-		Search: "search_mcp_tools", Describe: "describe_mcp_tool", Run: "run_mcp_tool", Of: "the tools of your MCP servers",
-		Filters: map[string]string{"server": "Only this server's tools"}, Items: s.items,
-	})
-	turns.Hook(turn.Hook{Ready: s.ready})
-	turns.Section(s.section)
-	return s
+	return feature.Feature{
+		Sources: []tool.Source{search.New(s.Gate, s.Settings, search.Options{
+			Search: "search_mcp_tools", Describe: "describe_mcp_tool", Run: "run_mcp_tool", Of: "the tools of your MCP servers",
+			Filters: map[string]string{"server": "Only this server's tools"}, Items: s.items,
+		})},
+		Commands: []command.Command{s.Command()}, Section: s.section, Hooks: feature.Hooks{Ready: s.ready},
+		Facts: []feature.Fact{{Label: "mcp", Tell: s.Describe}}, Service: s.Register,
+		Checks: []doctor.Check{{Name: "mcp", Run: s.Examine}}, Close: s.Close,
+	}
 }
 
 // Close ends every session and login, and waits for tokens that are being renewed.
@@ -195,7 +216,7 @@ func (s *Shelf) items(agent string) (items []search.Item) {
 }
 
 // ready readies an agent's servers for a turn, and tells the operator of each new failure.
-func (s *Shelf) ready(ctx context.Context, t turn.Info) {
+func (s *Shelf) ready(ctx context.Context, t policy.Turn) {
 	links := s.held(t.Agent)
 	var waiting sync.WaitGroup
 	for _, l := range links {
@@ -205,7 +226,7 @@ func (s *Shelf) ready(ctx context.Context, t turn.Info) {
 	for _, l := range links {
 		if news := l.news(); news != "" {
 			notice := &squadv1.Notice{Kind: squadv1.NoticeKind_NOTICE_KIND_INFO, Text: fmt.Sprintf("The MCP server %s: %s", l.server, news)}
-			entry := &squadv1.Entry{Turn: t.Turn, Body: &squadv1.Entry_Notice{Notice: notice}}
+			entry := &squadv1.Entry{Turn: t.Seq, Body: &squadv1.Entry_Notice{Notice: notice}}
 			_ = s.DB.Update(func(tx *store.Tx) error { return s.Log.Append(tx, t.Agent, entry) }) // the feed has it too
 		}
 	}

@@ -17,6 +17,8 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/base/text"
 	"github.com/squadplane/squad/plane/internal/core/agent"
+	"github.com/squadplane/squad/plane/internal/core/command"
+	"github.com/squadplane/squad/plane/internal/core/feature"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
@@ -45,8 +47,9 @@ var (
 
 // Memory holds every agent's notes.
 type Memory struct {
-	db     *store.DB
-	agents *agent.Registry
+	Feature feature.Feature
+	db      *store.DB
+	agents  *agent.Registry
 }
 
 // New returns the memory, whose notes go when their agent is purged.
@@ -55,7 +58,12 @@ func New(db *store.DB, agents *agent.Registry) *Memory {
 		key := store.Name(name)
 		return errors.Join(tallies.Delete(tx, key), notes.DeleteAll(tx, key), indexed.DeleteAll(tx, key), digests.DeleteAll(tx, key))
 	}})
-	return &Memory{db: db, agents: agents}
+	m := &Memory{db: db, agents: agents}
+	m.Feature = feature.Feature{
+		Tools: m.Tools(), Commands: []command.Command{m.Command()}, Section: Section,
+		Facts: []feature.Fact{{Label: "notes", Tell: m.Describe}}, Service: m.Register,
+	}
+	return m
 }
 
 // book is one agent's notes within a transaction.

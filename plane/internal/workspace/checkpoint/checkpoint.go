@@ -17,9 +17,13 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/base/text"
 	"github.com/squadplane/squad/plane/internal/core/agent"
+	"github.com/squadplane/squad/plane/internal/core/conversation"
+	"github.com/squadplane/squad/plane/internal/core/feature"
 	"github.com/squadplane/squad/plane/internal/core/feed"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/sandboxes"
-	"github.com/squadplane/squad/plane/internal/loop/turn"
+	"github.com/squadplane/squad/plane/internal/core/tool"
+	"github.com/squadplane/squad/plane/internal/model/catalog"
 	"github.com/squadplane/squad/sandbox/files/tree"
 )
 
@@ -33,32 +37,57 @@ const (
 // Folder holds the packs, in the state directory.
 const Folder = "checkpoints"
 
+// Turns is the loop, as checkpoints need it.
+type Turns interface {
+	Between(ctx context.Context, agent string, fn func(context.Context) error) error
+}
+
+// Deps are the parts of the plane that checkpoints use.
+type Deps struct {
+	DB     *store.DB
+	Agents *agent.Registry
+	Log    *conversation.Log
+	Feed   *feed.Feed
+	Gate   *tool.Gate
+	Models *catalog.Catalog
+	Turns  Turns
+	Boxes  *sandboxes.Boxes
+	// Dir is the state directory.
+	Dir string
+}
+
 // Keeper keeps every agent's checkpoints.
 type Keeper struct {
-	turns *turn.Runner
-	dir   string
-	guest func(agent string) tree.Client
+	Deps
+	Feature feature.Feature
+	dir     string
 
 	mu      sync.Mutex
 	shelves map[string]*shelf
 }
 
-// New has every turn that can write checkpointed. guest gives the way to an agent's workspace.
-func New(turns *turn.Runner, stateDir string, guest func(agent string) tree.Client) *Keeper {
-	k := &Keeper{turns: turns, dir: filepath.Join(stateDir, Folder), guest: guest, shelves: map[string]*shelf{}}
-	turns.Hook(turn.Hook{BeforeWrite: k.beforeWrite, AfterWrites: k.afterWrites})
-	turns.Agents.Hook(agent.Hooks{
+// New has every turn that can write checkpointed.
+func New(deps Deps) *Keeper {
+	k := &Keeper{Deps: deps, dir: filepath.Join(deps.Dir, Folder), shelves: map[string]*shelf{}}
+	k.Agents.Hook(agent.Hooks{
 		Remove: k.remove,
 		Purge:  func(tx *store.Tx, name string) error { return records.Delete(tx, store.Name(name)) },
 	})
+	k.Feature = feature.Feature{
+		Commands: k.Commands(), Hooks: feature.Hooks{BeforeWrite: k.beforeWrite, AfterWrites: k.afterWrites},
+		Service: k.Register, Close: k.Close,
+	}
 	return k
 }
+
+// guest returns the way to an agent's workspace.
+func (k *Keeper) guest(agent string) tree.Client { return k.Boxes.Files(agent).Tree }
 
 func (k *Keeper) shelf(name string) *shelf {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.shelves[name] == nil {
-		k.shelves[name] = &shelf{agent: name, path: filepath.Join(k.dir, name+".pack"), db: k.turns.DB, guest: k.guest(name)}
+		k.shelves[name] = &shelf{agent: name, path: filepath.Join(k.dir, name+".pack"), db: k.DB, guest: k.guest(name)}
 	}
 	return k.shelves[name]
 }
@@ -77,7 +106,7 @@ func (k *Keeper) use(ctx context.Context, name string, fn func(*shelf) error) er
 	if err := context.Cause(ctx); err != nil {
 		return err
 	}
-	if k.turns.Agents.Get(name) == nil {
+	if k.Agents.Get(name) == nil {
 		return fault.NotFound.New("%s has been deleted", name)
 	}
 	if err := s.load(); err != nil {
@@ -92,7 +121,7 @@ func (k *Keeper) use(ctx context.Context, name string, fn func(*shelf) error) er
 
 // between is use for work on the workspace, which must not meet a turn's.
 func (k *Keeper) between(ctx context.Context, name string, fn func(context.Context, *shelf) error) error {
-	return sandboxes.Classify(k.turns.Between(ctx, name, func(ctx context.Context) error {
+	return sandboxes.Classify(k.Turns.Between(ctx, name, func(ctx context.Context) error {
 		return k.use(ctx, name, func(s *shelf) error { return fn(ctx, s) })
 	}))
 }
@@ -119,13 +148,13 @@ func (k *Keeper) Close() {
 
 // skips spares a worker a copy of its clone: its commits are its history, and only its orchestrator
 // takes its work back.
-func skips(t turn.Info) bool { return t.Origin.Orchestrates() }
+func skips(t policy.Turn) bool { return t.Origin.Orchestrates() }
 
-func idOf(t turn.Info) turnID { return turnID{t.Conversation, t.Turn} }
+func idOf(t policy.Turn) turnID { return turnID{t.Conversation, t.Seq} }
 
 // beforeWrite lets the call run even without a snapshot: the agent may be about to clear the very
 // files that made one impossible.
-func (k *Keeper) beforeWrite(ctx context.Context, t turn.Info) error {
+func (k *Keeper) beforeWrite(ctx context.Context, t policy.Turn) error {
 	if skips(t) {
 		return nil
 	}
@@ -151,7 +180,7 @@ func (s *shelf) open(ctx context.Context, id turnID) (err error) {
 	return s.save(nil)
 }
 
-func (k *Keeper) afterWrites(ctx context.Context, t turn.Info) {
+func (k *Keeper) afterWrites(ctx context.Context, t policy.Turn) {
 	if !skips(t) {
 		k.complain(t.Agent, k.use(ctx, t.Agent, func(s *shelf) error { return s.close(ctx, idOf(t)) }))
 	}
@@ -194,6 +223,6 @@ func gitScratch(path string) bool {
 
 func (k *Keeper) complain(name string, err error) {
 	if err != nil {
-		k.turns.Feed.Say(feed.Line{Agent: name, Label: "undo", Text: "this turn has no checkpoint: " + err.Error(), Failed: true})
+		k.Feed.Say(feed.Line{Agent: name, Label: "undo", Text: "this turn has no checkpoint: " + err.Error(), Failed: true})
 	}
 }

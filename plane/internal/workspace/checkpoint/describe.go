@@ -72,7 +72,7 @@ func (k *Keeper) readLog(name string, t *squadv1.TurnChanges) error {
 	var calls []*squadv1.Call
 	var end *squadv1.TurnEnd
 	var replies uint32
-	err := k.turns.DB.View(func(tx *store.Tx) error {
+	err := k.DB.View(func(tx *store.Tx) error {
 		return conversation.Scan(tx, conversation.Span{Conversation: t.GetConversation(), After: t.GetTurn() - 1}, func(e *squadv1.Entry) bool {
 			if call := e.GetCall(); call != nil {
 				calls = append(calls, &squadv1.Call{Tool: call.GetTool(), Summary: call.GetSummary()})
@@ -100,7 +100,7 @@ func (k *Keeper) readLog(name string, t *squadv1.TurnChanges) error {
 	for _, call := range calls {
 		// A tool that is not known to stay in the sandbox is taken to have left it.
 		looks := slices.Contains([]string{"read", "ls", "grep", "search_memory", "console_status"}, call.GetTool())
-		if used, err := k.turns.Gate.Find(name, call.GetTool()); !looks && (err != nil || !used.Writes) {
+		if used, err := k.Gate.Find(name, call.GetTool()); !looks && (err != nil || !used.Writes) {
 			effects = append(effects, text.Line(call.GetTool()+" "+call.GetSummary(), 200))
 		}
 	}
@@ -109,7 +109,7 @@ func (k *Keeper) readLog(name string, t *squadv1.TurnChanges) error {
 }
 
 func (k *Keeper) modelHost(name string) string {
-	m, err := k.turns.Models.For(name)
+	m, err := k.Models.For(name)
 	if err != nil {
 		return ""
 	}

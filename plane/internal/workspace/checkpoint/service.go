@@ -20,7 +20,7 @@ type service struct {
 }
 
 func (s service) DiffTurn(ctx context.Context, req *squadv1.DiffTurnRequest) (*squadv1.DiffTurnResponse, error) {
-	name, err := s.k.turns.Agents.Resolve(req.GetAgent())
+	name, err := s.k.Agents.Resolve(req.GetAgent())
 	if err != nil {
 		return nil, err
 	}
@@ -28,7 +28,7 @@ func (s service) DiffTurn(ctx context.Context, req *squadv1.DiffTurnRequest) (*s
 }
 
 func (s service) UndoTurn(ctx context.Context, req *squadv1.UndoTurnRequest) (*squadv1.UndoTurnResponse, error) {
-	name, err := s.k.turns.Agents.Resolve(req.GetAgent())
+	name, err := s.k.Agents.Resolve(req.GetAgent())
 	if err != nil {
 		return nil, err
 	}

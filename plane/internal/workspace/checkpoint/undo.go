@@ -57,7 +57,7 @@ func (k *Keeper) Undo(ctx context.Context, name string, force bool) (*squadv1.Un
 			if len(changes) == 0 {
 				return nil
 			}
-			return k.turns.Log.Append(tx, name, notice(resp.GetTurn()))
+			return k.Log.Append(tx, name, notice(resp.GetTurn()))
 		})
 		if err == nil && !finished {
 			return fault.Precondition.New("the turn is only partly undone:\n%s\nClear the cause and /undo again, or leave these as they are with /undo force", listing(resp.GetTurn()))

@@ -14,6 +14,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/core/agent"
+	"github.com/squadplane/squad/plane/internal/core/feature"
 	"github.com/squadplane/squad/plane/internal/core/sandboxes"
 	"github.com/squadplane/squad/plane/internal/workspace/checkpoint"
 	"github.com/squadplane/squad/proto/chunk"
@@ -45,19 +46,25 @@ func Section(tx *store.Tx, name string) (string, error) {
 		"`squad pull --branch NAME` fetches the commits of one of your branches instead.", nil
 }
 
+// Deps are the parts of the plane that local folders use.
+type Deps struct {
+	DB          *store.DB
+	Agents      *agent.Registry
+	Boxes       *sandboxes.Boxes
+	Checkpoints *checkpoint.Keeper
+}
+
 // Service is FolderService.
 type Service struct {
 	squadv1.UnimplementedFolderServiceServer
-	db     *store.DB
-	agents *agent.Registry
-	boxes  *sandboxes.Boxes
-	keeper *checkpoint.Keeper
+	Deps
 }
 
-// New returns the service.
-func New(db *store.DB, agents *agent.Registry, boxes *sandboxes.Boxes, keeper *checkpoint.Keeper) *Service {
-	agents.Hook(agent.Hooks{Purge: func(tx *store.Tx, name string) error { return sources.Delete(tx, store.Name(name)) }})
-	return &Service{db: db, agents: agents, boxes: boxes, keeper: keeper}
+// New returns the service, and the part of the system prompt that says where the workspace came from.
+func New(deps Deps) feature.Feature {
+	s := &Service{Deps: deps}
+	s.Agents.Hook(agent.Hooks{Purge: func(tx *store.Tx, name string) error { return sources.Delete(tx, store.Name(name)) }})
+	return feature.Feature{Section: Section, Facts: []feature.Fact{{Label: "folder", Tell: s.Describe}}, Service: s.Register}
 }
 
 // Register serves FolderService.
@@ -65,7 +72,7 @@ func (s *Service) Register(g *grpc.Server) { squadv1.RegisterFolderServiceServer
 
 // Has reports whether an agent was made from a folder, which is then at Dir in its sandbox.
 func (s *Service) Has(name string) (bool, error) {
-	source, err := store.Read(s.db, func(tx *store.Tx) (*squadv1.FolderSource, error) { return Source(tx, name) })
+	source, err := store.Read(s.DB, func(tx *store.Tx) (*squadv1.FolderSource, error) { return Source(tx, name) })
 	return source != nil, err
 }
 
@@ -79,7 +86,7 @@ func (s *Service) Describe(name string) string {
 }
 
 func (s *Service) source(name string) (*squadv1.FolderSource, error) {
-	source, err := store.Read(s.db, func(tx *store.Tx) (*squadv1.FolderSource, error) { return Source(tx, name) })
+	source, err := store.Read(s.DB, func(tx *store.Tx) (*squadv1.FolderSource, error) { return Source(tx, name) })
 	if source == nil && err == nil {
 		err = fault.Precondition.New("%[1]s was not made from a folder (squad new NAME --from DIR); fetch its files with squad cp %[1]s:PATH .", name)
 	}
@@ -98,21 +105,21 @@ func (s *Service) ImportFolder(stream squadv1.FolderService_ImportFolderServer) 
 	}
 	// Without an engine, the agent could not even be removed again.
 	ctx := stream.Context()
-	if err := s.boxes.Problem(ctx); err != nil {
+	if err := s.Boxes.Problem(ctx); err != nil {
 		return err
 	}
-	made, err := s.agents.Create(start.GetAgent().GetName(), start.GetAgent().GetSettings())
+	made, err := s.Agents.Create(start.GetAgent().GetName(), start.GetAgent().GetSettings())
 	if err != nil {
 		return err
 	}
 	name := made.GetName()
-	err = s.keeper.SetBase(ctx, name,
+	err = s.Checkpoints.SetBase(ctx, name,
 		func(ctx context.Context) error { return s.unpack(ctx, name, chunksOf(stream)) },
 		func(tx *store.Tx) error { return sources.Put(tx, store.Name(name), start.GetSource()) })
 	if err != nil {
-		return errors.Join(err, s.agents.Remove(context.WithoutCancel(ctx), name, true))
+		return errors.Join(err, s.Agents.Remove(context.WithoutCancel(ctx), name, true))
 	}
-	return stream.SendAndClose(&squadv1.ImportFolderResponse{Agent: s.agents.Get(name)})
+	return stream.SendAndClose(&squadv1.ImportFolderResponse{Agent: s.Agents.Get(name)})
 }
 
 func (s *Service) unpack(ctx context.Context, name string, tar io.Reader) error {
@@ -122,7 +129,7 @@ func (s *Service) unpack(ctx context.Context, name string, tar io.Reader) error 
 	} else if top != "workspace" {
 		return fault.Invalid.New("the archive's top-level item is %.64q, and must be a folder called workspace", top)
 	}
-	return s.boxes.Files(name).Upload(ctx, "~", io.MultiReader(&head, tar))
+	return s.Boxes.Files(name).Upload(ctx, "~", io.MultiReader(&head, tar))
 }
 
 func chunksOf(stream squadv1.FolderService_ImportFolderServer) io.Reader {
@@ -137,7 +144,7 @@ func chunksOf(stream squadv1.FolderService_ImportFolderServer) io.Reader {
 
 // GetFolder says where an agent's folder came from.
 func (s *Service) GetFolder(_ context.Context, req *squadv1.GetFolderRequest) (*squadv1.GetFolderResponse, error) {
-	name, err := s.agents.Resolve(req.GetAgent())
+	name, err := s.Agents.Resolve(req.GetAgent())
 	if err != nil {
 		return nil, err
 	}
@@ -154,7 +161,7 @@ func (s *Service) PullFolder(req *squadv1.PullFolderRequest, stream squadv1.Fold
 		return err
 	}
 	name := found.GetAgent()
-	offer, err := s.keeper.SinceBase(stream.Context(), name)
+	offer, err := s.Checkpoints.SinceBase(stream.Context(), name)
 	if err != nil {
 		return err
 	}
@@ -177,7 +184,7 @@ func (s *Service) send(stream squadv1.FolderService_PullFolderServer, name strin
 		return err
 	}
 	for side, e := range []tree.Entry{c.From, c.To} {
-		data, err := s.keeper.Content(stream.Context(), name, e)
+		data, err := s.Checkpoints.Content(stream.Context(), name, e)
 		if err != nil {
 			return err
 		}
@@ -203,7 +210,7 @@ func versionOf(e tree.Entry) *squadv1.FileVersion {
 
 // MarkPulled moves the base forward.
 func (s *Service) MarkPulled(ctx context.Context, req *squadv1.MarkPulledRequest) (*squadv1.MarkPulledResponse, error) {
-	name, err := s.agents.Resolve(req.GetAgent())
+	name, err := s.Agents.Resolve(req.GetAgent())
 	if err != nil {
 		return nil, err
 	}
@@ -211,5 +218,5 @@ func (s *Service) MarkPulled(ctx context.Context, req *squadv1.MarkPulledRequest
 	for i, p := range req.GetPaths() {
 		paths[i] = string(p)
 	}
-	return &squadv1.MarkPulledResponse{}, s.keeper.AdvanceBase(ctx, name, req.GetVersion(), paths)
+	return &squadv1.MarkPulledResponse{}, s.Checkpoints.AdvanceBase(ctx, name, req.GetVersion(), paths)
 }

@@ -29,7 +29,7 @@ func (s *Service) Shell(stream squadv1.ShellService_ShellServer) error {
 	if err != nil {
 		return err
 	}
-	name, err := s.agents.Resolve(first.GetStart().GetAgent())
+	name, err := s.Agents.Resolve(first.GetStart().GetAgent())
 	if err != nil {
 		return err
 	}
@@ -38,8 +38,8 @@ func (s *Service) Shell(stream squadv1.ShellService_ShellServer) error {
 	if err := s.ready(ctx, name, out); err != nil {
 		return sandboxes.Classify(err)
 	}
-	s.watcher.BeforeOperator(ctx, name)
-	session, err := s.boxes.Box(name).Start(ctx, process)
+	s.Watcher.BeforeOperator(ctx, name)
+	session, err := s.Boxes.Box(name).Start(ctx, process)
 	if err != nil {
 		return sandboxes.Classify(err)
 	}
@@ -90,10 +90,10 @@ func size(t *squadv1.TerminalSize) sandbox.Size {
 
 // ready starts the sandbox, and shows how that goes.
 func (s *Service) ready(ctx context.Context, name string, out *sender) error {
-	lines, stop := s.boxes.Follow(name)
+	lines, stop := s.Boxes.Follow(name)
 	defer stop()
 	done := make(chan error, 1)
-	go func() { done <- s.boxes.Box(name).Ready(ctx) }()
+	go func() { done <- s.Boxes.Box(name).Ready(ctx) }()
 	show := func(line string) {
 		// If the client has left, ctx ends the wait.
 		_ = out.send(&squadv1.ShellResponse{Output: &squadv1.ShellResponse_Progress{Progress: line}})

@@ -12,6 +12,7 @@ import (
 
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/core/agent"
+	"github.com/squadplane/squad/plane/internal/core/feature"
 	"github.com/squadplane/squad/plane/internal/core/sandboxes"
 	"github.com/squadplane/squad/proto/chunk"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
@@ -22,12 +23,17 @@ const (
 	changedTimeout = 10 * time.Second
 )
 
+// Deps are the parts of the plane that the operator's shell uses.
+type Deps struct {
+	Agents  *agent.Registry
+	Boxes   *sandboxes.Boxes
+	Watcher Watcher
+}
+
 // Service is ShellService.
 type Service struct {
 	squadv1.UnimplementedShellServiceServer
-	boxes   *sandboxes.Boxes
-	agents  *agent.Registry
-	watcher Watcher
+	Deps
 }
 
 // Watcher is told when the operator may change an agent's files.
@@ -38,20 +44,18 @@ type Watcher interface {
 }
 
 // New returns the service.
-func New(boxes *sandboxes.Boxes, agents *agent.Registry, watcher Watcher) *Service {
-	return &Service{boxes: boxes, agents: agents, watcher: watcher}
-}
+func New(deps Deps) feature.Feature { return feature.Feature{Service: (&Service{Deps: deps}).Register} }
 
 // Register serves ShellService.
 func (s *Service) Register(g *grpc.Server) { squadv1.RegisterShellServiceServer(g, s) }
 
 // CompletePath lists what a half-typed path could become.
 func (s *Service) CompletePath(ctx context.Context, req *squadv1.CompletePathRequest) (*squadv1.CompletePathResponse, error) {
-	name, err := s.agents.Resolve(req.GetAgent())
+	name, err := s.Agents.Resolve(req.GetAgent())
 	if err != nil {
 		return nil, err
 	}
-	words, err := s.boxes.Files(name).Complete(ctx, req.GetDir(), req.GetWord())
+	words, err := s.Boxes.Files(name).Complete(ctx, req.GetDir(), req.GetWord())
 	if err != nil {
 		return nil, sandboxes.Classify(err)
 	}
@@ -67,16 +71,16 @@ func (s *Service) Upload(stream squadv1.ShellService_UploadServer) error {
 	if first.GetTarget() == nil {
 		return fault.Invalid.New("the first request of an upload must be its target")
 	}
-	name, err := s.agents.Resolve(first.GetTarget().GetAgent())
+	name, err := s.Agents.Resolve(first.GetTarget().GetAgent())
 	if err != nil {
 		return err
 	}
 	ctx := stream.Context()
-	if err := s.boxes.Box(name).Ready(ctx); err != nil {
+	if err := s.Boxes.Box(name).Ready(ctx); err != nil {
 		return sandboxes.Classify(err)
 	}
-	s.watcher.BeforeOperator(ctx, name)
-	err = s.boxes.Files(name).Upload(ctx, first.GetTarget().GetPath(), &chunk.Reader{Next: func() ([]byte, error) {
+	s.Watcher.BeforeOperator(ctx, name)
+	err = s.Boxes.Files(name).Upload(ctx, first.GetTarget().GetPath(), &chunk.Reader{Next: func() ([]byte, error) {
 		req, err := stream.Recv()
 		if req.GetTarget() != nil {
 			err = fault.Invalid.New("an upload has one target; send only chunks after it")
@@ -92,14 +96,14 @@ func (s *Service) Upload(stream squadv1.ShellService_UploadServer) error {
 
 // Download streams a file or a folder as an archive.
 func (s *Service) Download(req *squadv1.DownloadRequest, stream squadv1.ShellService_DownloadServer) error {
-	name, err := s.agents.Resolve(req.GetSource().GetAgent())
+	name, err := s.Agents.Resolve(req.GetSource().GetAgent())
 	if err != nil {
 		return err
 	}
 	out := bufio.NewWriterSize(chunk.Writer(func(data []byte) error {
 		return stream.Send(&squadv1.DownloadResponse{Chunk: data})
 	}), chunk.Size)
-	if err := s.boxes.Files(name).Download(stream.Context(), req.GetSource().GetPath(), out); err != nil {
+	if err := s.Boxes.Files(name).Download(stream.Context(), req.GetSource().GetPath(), out); err != nil {
 		return sandboxes.Classify(err)
 	}
 	return out.Flush()
@@ -113,5 +117,5 @@ func (s *Service) finished(ctx context.Context, name string, err error) {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), changedTimeout)
 	defer cancel()
-	s.watcher.AfterOperator(ctx, name)
+	s.Watcher.AfterOperator(ctx, name)
 }

@@ -94,8 +94,8 @@ func (d door) AfterOperator(ctx context.Context, agent string) {
 
 func TestShellService(t *testing.T) {
 	d := door{Plane: boxtest.New(t, boxtest.Narrated{Runtime: boxtest.Docker(t)}), changed: make(chan string, 10)}
-	service := shell.New(d.Boxes, d.Agents, d)
-	d.client = squadv1.NewShellServiceClient(boxtest.Serve(t, service.Register))
+	service := shell.New(shell.Deps{Agents: d.Agents, Boxes: d.Boxes, Watcher: d})
+	d.client = squadv1.NewShellServiceClient(boxtest.Serve(t, service.Service))
 	for _, c := range []struct {
 		name string
 		test func(door)

@@ -17,8 +17,9 @@ import (
 	"github.com/squadplane/squad/plane/internal/core/agent"
 	"github.com/squadplane/squad/plane/internal/core/approval"
 	"github.com/squadplane/squad/plane/internal/core/conversation"
+	"github.com/squadplane/squad/plane/internal/core/feature"
 	"github.com/squadplane/squad/plane/internal/core/feed"
-	"github.com/squadplane/squad/plane/internal/loop/turn"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 	"github.com/squadplane/squad/sandbox/files"
 )
@@ -49,27 +50,33 @@ var (
 // Reader fetches files from an agent's home, as files.Client.ReadGlob does.
 type Reader func(ctx context.Context, agent string, patterns []string, maxFileBytes int) ([]files.File, error)
 
-// Keeper follows every agent's soul and skills.
-type Keeper struct {
-	db     *store.DB
-	agents *agent.Registry
-	log    *conversation.Log
-	feed   *feed.Feed
-	desk   *approval.Desk
-	read   Reader
+// Deps are the parts of the plane that the soul uses.
+type Deps struct {
+	DB     *store.DB
+	Agents *agent.Registry
+	Log    *conversation.Log
+	Feed   *feed.Feed
+	Desk   *approval.Desk
+	Read   Reader
 }
 
-// New plugs the keeper into the loop.
-func New(turns *turn.Runner, read Reader) *Keeper {
-	k := &Keeper{db: turns.DB, agents: turns.Agents, log: turns.Log, feed: turns.Feed, desk: turns.Desk, read: read}
-	turns.Section(section)
-	turns.Hook(turn.Hook{BeforeWrite: k.beforeWrite, AfterWrites: func(ctx context.Context, t turn.Info) {
-		k.look(ctx, t.Agent, t.Origin.AtSocket(), true)
-	}})
-	k.desk.Handle(cardKind, approval.Kind{Decided: decided})
-	k.agents.Hook(agent.Hooks{Purge: func(tx *store.Tx, name string) error {
+// Keeper follows every agent's soul and skills.
+type Keeper struct {
+	Deps
+	Feature feature.Feature
+}
+
+// New returns the keeper, which looks at the files around each turn that can change them.
+func New(deps Deps) *Keeper {
+	k := &Keeper{Deps: deps}
+	k.Desk.Handle(cardKind, approval.Kind{Decided: decided})
+	k.Agents.Hook(agent.Hooks{Purge: func(tx *store.Tx, name string) error {
 		return errors.Join(records.Delete(tx, store.Name(name)), prompts.Delete(tx, store.Name(name)))
 	}})
+	k.Feature = feature.Feature{Section: section, Hooks: feature.Hooks{
+		BeforeWrite: k.beforeWrite,
+		AfterWrites: func(ctx context.Context, t policy.Turn) { k.look(ctx, t.Agent, t.Origin.AtSocket(), true) },
+	}}
 	return k
 }
 
@@ -90,7 +97,7 @@ func load(tx *store.Tx, name string) (*record, error) {
 }
 
 func (k *Keeper) peek(name string) (*record, error) {
-	return store.Read(k.db, func(tx *store.Tx) (*record, error) { return load(tx, name) })
+	return store.Read(k.DB, func(tx *store.Tx) (*record, error) { return load(tx, name) })
 }
 
 func save(tx *store.Tx, name string, rec *record) error {
@@ -98,13 +105,13 @@ func save(tx *store.Tx, name string, rec *record) error {
 	return errors.Join(records.Put(tx, store.Name(name), rec), prompts.Put(tx, store.Name(name), &prompt))
 }
 
-func (k *Keeper) beforeWrite(ctx context.Context, t turn.Info) error {
+func (k *Keeper) beforeWrite(ctx context.Context, t policy.Turn) error {
 	if t.Origin.AtSocket() {
 		k.BeforeOperator(ctx, t.Agent)
 		return nil
 	}
 	// On disk first, so that no crash can pass this turn's changes off as a later turn's.
-	return k.db.Update(func(tx *store.Tx) error {
+	return k.DB.Update(func(tx *store.Tx) error {
 		rec, err := load(tx, t.Agent)
 		rec.Visitor, rec.Unchecked = t.Origin.GetChannel(), true
 		return errors.Join(err, records.Put(tx, store.Name(t.Agent), rec))
@@ -129,15 +136,15 @@ func (k *Keeper) look(ctx context.Context, name string, operator, turnEnds bool)
 		rec, err = k.peek(name)
 	}
 	if err == nil && (rec.Unchecked && turnEnds || !maps.Equal(rec.Seen, now)) {
-		err = k.db.Update(func(tx *store.Tx) error { return k.take(tx, name, now, operator, turnEnds) })
+		err = k.DB.Update(func(tx *store.Tx) error { return k.take(tx, name, now, operator, turnEnds) })
 	}
 	if err != nil {
-		k.feed.Say(feed.Line{Agent: name, Label: "self", Text: "the soul and skills stay as they were: " + err.Error(), Failed: true})
+		k.Feed.Say(feed.Line{Agent: name, Label: "self", Text: "the soul and skills stay as they were: " + err.Error(), Failed: true})
 	}
 }
 
 func (k *Keeper) fetch(ctx context.Context, name string) (map[string]string, error) {
-	found, err := k.read(ctx, name, patterns, maxFile)
+	found, err := k.Read(ctx, name, patterns, maxFile)
 	now := map[string]string{}
 	for _, file := range found {
 		content, _ := text.Decode(file.Data) // what can't be decoded is replaced
@@ -153,7 +160,7 @@ func (k *Keeper) fetch(ctx context.Context, name string) (map[string]string, err
 
 func (k *Keeper) take(tx *store.Tx, name string, now map[string]string, operator, turnEnds bool) error {
 	rec, err := load(tx, name)
-	if err = errors.Join(err, k.agents.Check(tx, name)); err != nil {
+	if err = errors.Join(err, k.Agents.Check(tx, name)); err != nil {
 		return err
 	}
 	proposed := false
@@ -185,7 +192,7 @@ func paths(a, b map[string]string) []string {
 // propose replaces the agent's card with one that shows all that has not been taken.
 func (k *Keeper) propose(tx *store.Tx, name string, rec *record) error {
 	if old, _ := approval.Find(tx, rec.Card); old != nil {
-		if err := k.desk.Deny(tx, old, "the files changed again"); err != nil {
+		if err := k.Desk.Deny(tx, old, "the files changed again"); err != nil {
 			return err
 		}
 	}
@@ -201,17 +208,17 @@ func (k *Keeper) propose(tx *store.Tx, name string, rec *record) error {
 	case len(changed) == 0:
 		return nil
 	case diff.Len() > maxDiff:
-		return k.feed.Add(tx, feed.Line{Agent: name, Label: "self", Failed: true, Text: "the soul and skills stay as they were: the change is over 1 MiB, too large to show on a card"})
+		return k.Feed.Add(tx, feed.Line{Agent: name, Label: "self", Failed: true, Text: "the soul and skills stay as they were: the change is over 1 MiB, too large to show on a card"})
 	}
 	card := &squadv1.Approval{
 		Agent: name, Kind: cardKind, Detail: diff.String(), Origin: &squadv1.Origin{Channel: rec.Visitor, Trust: squadv1.Trust_TRUST_DATA},
 		Title: "take into its prompt a change that you did not make: " + text.Line(strings.Join(changed, ", "), 200),
 	}
-	if err := k.desk.Raise(tx, card); err != nil {
+	if err := k.Desk.Raise(tx, card); err != nil {
 		return err
 	}
 	rec.Card = card.GetId()
-	return k.log.Append(tx, name, approval.Entry(card))
+	return k.Log.Append(tx, name, approval.Entry(card))
 }
 
 func asLines(content string) string {

@@ -59,9 +59,9 @@ type set struct {
 	search, describe, run *tool.Tool
 }
 
-// Add gives the gate a set of tools, which each agent is offered one by one or through the three.
+// New returns a set of tools, which each agent is offered one by one or through the three.
 // Either way, a tool has its own level, card and schema check.
-func Add(gate *tool.Gate, cfg *settings.Store, o Options) {
+func New(gate *tool.Gate, cfg *settings.Store, o Options) tool.Source {
 	s := &set{Options: o, gate: gate, cfg: cfg}
 	id := property{"string", "The tool's id, as " + o.Search + " gives it"}
 	s.search = lookup(o.Search, "Find one of "+o.Of+" by words from its name or purpose. Gives the best ten.",
@@ -70,8 +70,8 @@ func Add(gate *tool.Gate, cfg *settings.Store, o Options) {
 		schema("id", nil, map[string]property{"id": id}), s.show)
 	s.run = tool.Forward(o.Run, "Run one of "+o.Of+". Read its schema with "+o.Describe+" first.",
 		schema("id", o.Beside, map[string]property{"id": id, "args": {"object", "Its arguments"}}), s.target)
-	gate.AddSource(s.tools, s.search, s.describe, s.run)
 	cfg.Check(check)
+	return tool.Source{Tools: s.tools, Known: []*tool.Tool{s.search, s.describe, s.run}}
 }
 
 func mode(s *squadv1.Settings) string {

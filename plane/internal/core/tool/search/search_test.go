@@ -43,11 +43,11 @@ func TestManyToolsAreReachedThroughThree(t *testing.T) {
 		must(t, err)
 		items = append(items, search.Item{Tool: made, Tags: map[string][]string{"host": {host}}})
 	}
-	search.Add(gate, cfg, search.Options{
+	gate.AddSources(search.New(gate, cfg, search.Options{
 		Search: "find", Describe: "tell", Run: "run", Of: "the chores",
 		Filters: map[string]string{"host": "Where"}, Beside: map[string]string{"host": "Where"},
 		Items: func(string) []search.Item { return items },
-	})
+	}))
 	outside, err := echo("outside", "", `{}`)
 	must(t, err)
 	gate.Add(outside)

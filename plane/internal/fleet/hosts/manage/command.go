@@ -37,7 +37,7 @@ func (m *Manager) Command() command.Command {
 		Name: "hosts", Usage: "[add|set|give|take|check|group|profile|import|rm …]", Summary: "the SSH hosts it reaches, and the others",
 		Run: m.run, Complete: m.complete, Mask: mask,
 		Question: func(c command.Call) string {
-			if c.Arg(0) != "rm" || len(c.Args) < 2 || known(m.deps.Settings.Current(), c.Arg(1)) != nil {
+			if c.Arg(0) != "rm" || len(c.Args) < 2 || known(m.Settings.Current(), c.Arg(1)) != nil {
 				return ""
 			}
 			return "Remove " + strings.Join(c.Args[1:], ", ") + ", for every agent?"
@@ -48,7 +48,7 @@ func (m *Manager) Command() command.Command {
 func (m *Manager) run(ctx context.Context, c command.Call) (string, error) {
 	names := strings.Fields(strings.ReplaceAll(tidy(c.Rest), ",", " "))
 	names = names[min(1, len(names)):]
-	change := m.deps.Settings.Update
+	change := m.Settings.Update
 	switch verb := c.Arg(0); {
 	case verb == "" || verb == "list" || verb == "ls":
 		return m.overview(c.Agent), nil
@@ -95,7 +95,7 @@ func (m *Manager) run(ctx context.Context, c command.Call) (string, error) {
 func join(parts ...string) string { return strings.Join(without(parts, ""), "\n") }
 
 func (m *Manager) overview(agent string) string {
-	s := m.deps.Settings.Current()
+	s := m.Settings.Current()
 	holding := func(held bool) string {
 		if held {
 			return "held"
@@ -103,7 +103,7 @@ func (m *Manager) overview(agent string) string {
 		return "not held"
 	}
 	var rows []string
-	for _, h := range m.hosts.Views(m.hosts.Given(hosts.Operator)) {
+	for _, h := range m.Hosts.Views(m.Hosts.Given(hosts.Operator)) {
 		rows = append(rows, strings.Join([]string{h.GetName(), holding(slices.Contains(h.GetHolders(), agent)), h.GetSummary(), cmp.Or(h.GetSettings().GetSsh(), h.GetName())}, "\t"))
 	}
 	for _, name := range hosts.Names(s)[len(s.GetHosts()):] {
@@ -126,7 +126,7 @@ func (m *Manager) save(ctx context.Context, c command.Call) (string, error) {
 	if len(options) > 0 && !strings.Contains(options[0], "=") {
 		options[0] = "ssh=" + options[0]
 	}
-	err = m.deps.Settings.Update(func(next *squadv1.Settings) error {
+	err = m.Settings.Update(func(next *squadv1.Settings) error {
 		if c.Arg(0) == "add" {
 			if err := add(name, nil, nil, c.Agent, false)(next); err != nil {
 				return err
@@ -182,7 +182,7 @@ func set(next *squadv1.Settings, name, option, value string) error {
 
 func (m *Manager) needSecret(host string, h *squadv1.HostSettings) error {
 	missing := func(name string) bool {
-		return name != "" && m.deps.Secrets.Source(name) == squadv1.SecretSource_SECRET_SOURCE_UNSPECIFIED
+		return name != "" && m.Secrets.Source(name) == squadv1.SecretSource_SECRET_SOURCE_UNSPECIFIED
 	}
 	switch {
 	case missing(h.GetKey()):
@@ -208,7 +208,7 @@ func mask(c command.Call) string {
 }
 
 func (m *Manager) complete(c command.Call) (list []*squadv1.Completion) {
-	s := m.deps.Settings.Current()
+	s := m.Settings.Current()
 	switch verb := c.Arg(0); {
 	case verb == "":
 		return command.Words(verbs()...)

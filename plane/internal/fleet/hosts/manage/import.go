@@ -83,7 +83,7 @@ func (m *Manager) importFile(saved []byte, agent string) (*squadv1.ImportHostsRe
 // importAliases adds each alias by its name alone, so that the SSH config stays the one place for
 // its address and keys.
 func (m *Manager) importAliases(ctx context.Context, agent string) (*squadv1.ImportHostsResponse, error) {
-	setting := m.deps.Settings.Current().GetFleet().GetSshConfig()
+	setting := m.Settings.Current().GetFleet().GetSshConfig()
 	aliases, err := sshdial.Aliases(sshdial.ConfigFile(setting))
 	if err != nil {
 		return nil, fault.Precondition.New("cannot read the SSH config on the plane's machine: %w", err)
@@ -109,7 +109,7 @@ func (m *Manager) importAliases(ctx context.Context, agent string) (*squadv1.Imp
 
 func (m *Manager) lay(hosts []listed, agent string, notes []string) (*squadv1.ImportHostsResponse, error) {
 	im := &importer{done: &squadv1.ImportHostsResponse{Notes: notes}, labels: map[string]string{}, noted: map[string]bool{}}
-	return im.done, m.deps.Settings.Update(func(next *squadv1.Settings) (err error) {
+	return im.done, m.Settings.Update(func(next *squadv1.Settings) (err error) {
 		im.next = next
 		// Hosts have the first pick of names.
 		names := make([]string, len(hosts))

@@ -9,24 +9,36 @@ import (
 	"strings"
 
 	"github.com/squadplane/squad/plane/internal/base/fault"
+	"github.com/squadplane/squad/plane/internal/core/agent"
+	"github.com/squadplane/squad/plane/internal/core/command"
+	"github.com/squadplane/squad/plane/internal/core/feature"
+	"github.com/squadplane/squad/plane/internal/core/secret"
 	"github.com/squadplane/squad/plane/internal/core/settings"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/internal/fleet/hosts"
-	"github.com/squadplane/squad/plane/internal/loop/turn"
 	"github.com/squadplane/squad/proto/show"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
+// Deps are the parts of the plane that managing hosts uses.
+type Deps struct {
+	Settings *settings.Store
+	Secrets  *secret.Vault
+	Agents   *agent.Registry
+	Hosts    *hosts.Fleet
+}
+
 // Manager edits the hosts' settings.
 type Manager struct {
 	squadv1.UnimplementedHostServiceServer
-
-	deps  turn.Deps
-	hosts *hosts.Fleet
+	Deps
 }
 
-// New returns the manager of hosts.
-func New(deps turn.Deps, hosts *hosts.Fleet) *Manager { return &Manager{deps: deps, hosts: hosts} }
+// New returns the tools, the command and the service that manage hosts.
+func New(deps Deps) feature.Feature {
+	m := &Manager{Deps: deps}
+	return feature.Feature{Tools: m.Tools(), Commands: []command.Command{m.Command()}, Service: m.Register}
+}
 
 // edit is a change to the settings.
 type edit = func(next *squadv1.Settings) error
@@ -157,8 +169,8 @@ func remove(name string) edit {
 // check connects to hosts now. Keys that are not trusted become one card of the agent's, if there
 // is one.
 func (m *Manager) check(ctx context.Context, by tool.Call, hosts []string) []*squadv1.Host {
-	m.hosts.ConnectAll(ctx, by, hosts...)
-	return m.hosts.Views(hosts)
+	m.Hosts.ConnectAll(ctx, by, hosts...)
+	return m.Hosts.Views(hosts)
 }
 
 // verdict checks hosts, and words how each stands.
@@ -167,7 +179,7 @@ func (m *Manager) verdict(ctx context.Context, by tool.Call, hostNames ...string
 	for _, view := range m.check(ctx, by, hostNames) {
 		lines = append(lines, view.GetName()+": "+cmp.Or(view.GetProblem(), view.GetSummary()))
 	}
-	if card := m.hosts.AskAboutKeys(by, hostNames...); card != "" {
+	if card := m.Hosts.AskAboutKeys(by, hostNames...); card != "" {
 		lines = append(lines, hosts.Asked(by, card))
 	}
 	return strings.Join(lines, "\n")

@@ -17,20 +17,20 @@ func (m *Manager) anyAgent(name string) (string, error) {
 	if name == "" {
 		return "", nil
 	}
-	return m.deps.Agents.Resolve(name)
+	return m.Agents.Resolve(name)
 }
 
 // named returns the hosts that the operator names, or all of them.
 func (m *Manager) named(names []string) ([]string, error) {
 	if len(names) == 0 {
-		names = m.hosts.Given(hosts.Operator)
+		names = m.Hosts.Given(hosts.Operator)
 	}
-	return m.hosts.Resolve(hosts.Operator, names...)
+	return m.Hosts.Resolve(hosts.Operator, names...)
 }
 
 // ListHosts implements HostService.
 func (m *Manager) ListHosts(context.Context, *squadv1.ListHostsRequest) (*squadv1.ListHostsResponse, error) {
-	return &squadv1.ListHostsResponse{Hosts: m.hosts.Views(m.hosts.Given(hosts.Operator))}, nil
+	return &squadv1.ListHostsResponse{Hosts: m.Hosts.Views(m.Hosts.Given(hosts.Operator))}, nil
 }
 
 // CheckHosts implements HostService.
@@ -46,7 +46,7 @@ func (m *Manager) AddHost(ctx context.Context, req *squadv1.AddHostRequest) (*sq
 		return nil, err
 	}
 	name := tidy(req.GetName())
-	if err := m.deps.Settings.Update(add(name, req.GetSettings(), req.GetGroups(), agent, req.GetReplace())); err != nil {
+	if err := m.Settings.Update(add(name, req.GetSettings(), req.GetGroups(), agent, req.GetReplace())); err != nil {
 		return nil, err
 	}
 	return &squadv1.AddHostResponse{Host: m.check(ctx, hosts.ByOperator(), []string{name})[0]}, nil
@@ -66,16 +66,16 @@ func (m *Manager) ImportHosts(ctx context.Context, req *squadv1.ImportHostsReque
 
 // TrustHostKeys implements HostService.
 func (m *Manager) TrustHostKeys(ctx context.Context, req *squadv1.TrustHostKeysRequest) (*squadv1.TrustHostKeysResponse, error) {
-	hostNames, err := m.hosts.Trust(req.GetKeys())
+	hostNames, err := m.Hosts.Trust(req.GetKeys())
 	return &squadv1.TrustHostKeysResponse{Hosts: m.check(ctx, hosts.ByOperator(), hostNames)}, err
 }
 
 func (m *Manager) hand(agent, name string, how func(agent string, names ...string) edit) error {
-	agent, err := m.deps.Agents.Resolve(agent)
+	agent, err := m.Agents.Resolve(agent)
 	if err != nil {
 		return err
 	}
-	return m.deps.Settings.Update(how(agent, tidy(name)))
+	return m.Settings.Update(how(agent, tidy(name)))
 }
 
 // GiveHost implements HostService.
@@ -90,5 +90,5 @@ func (m *Manager) TakeHost(_ context.Context, req *squadv1.TakeHostRequest) (*sq
 
 // RemoveHost implements HostService.
 func (m *Manager) RemoveHost(_ context.Context, req *squadv1.RemoveHostRequest) (*squadv1.RemoveHostResponse, error) {
-	return &squadv1.RemoveHostResponse{}, m.deps.Settings.Update(remove(tidy(req.GetName())))
+	return &squadv1.RemoveHostResponse{}, m.Settings.Update(remove(tidy(req.GetName())))
 }

@@ -53,7 +53,7 @@ func (m *Manager) Tools() []*tool.Tool {
 func newTool[A interface{ about() subject }](m *Manager, kind, description string, list func(agent string) string, change func(agent string, args A) edit) *tool.Tool {
 	// tried returns the settings as a call would leave them.
 	tried := func(agent string, args A) (*squadv1.Settings, error) {
-		next := proto.CloneOf(m.deps.Settings.Current())
+		next := proto.CloneOf(m.Settings.Current())
 		if args.about().Action == "list" {
 			return next, nil
 		}
@@ -83,18 +83,18 @@ func newTool[A interface{ about() subject }](m *Manager, kind, description strin
 			}
 			next, _ := tried(agent, args) // it has passed Pin
 			question := fmt.Sprintf("%s the %s %s", s.Action, kind, s.Name)
-			others := without(slices.Concat(hosts.Holders(m.deps.Settings.Current(), s.Name), hosts.Holders(next, s.Name)), agent)
+			others := without(slices.Concat(hosts.Holders(m.Settings.Current(), s.Name), hosts.Holders(next, s.Name)), agent)
 			if slices.Sort(others); len(others) > 0 {
 				question += ", also for " + strings.Join(slices.Compact(others), ", ")
 			}
-			return question + exposed(m.deps.Settings.Current(), next)
+			return question + exposed(m.Settings.Current(), next)
 		},
 		Run: func(ctx context.Context, call tool.Call, args A) (tool.Result, error) {
 			s := args.about()
 			if s.Action == "list" {
 				return tool.Result{Text: list(call.Agent), Source: "the list of " + kind + "s"}, nil
 			}
-			if err := m.deps.Settings.Update(change(call.Agent, args)); err != nil {
+			if err := m.Settings.Update(change(call.Agent, args)); err != nil {
 				return tool.Result{}, err
 			}
 			if kind == "host" && s.Action != "remove" {
@@ -139,7 +139,7 @@ func (m *Manager) listHosts(agent string) string {
 		Description  string   `json:"description,omitempty"`
 	}
 	var list []row
-	for _, h := range m.hosts.Views(m.hosts.Given(agent)) {
+	for _, h := range m.Hosts.Views(m.Hosts.Given(agent)) {
 		s := h.GetSettings()
 		list = append(list, row{h.GetName(), cmp.Or(s.GetSsh(), h.GetName()), h.GetSummary(), h.GetProblem(), h.GetGroups(), s.GetRunspecPaths(), s.GetDescription()})
 	}
@@ -148,8 +148,8 @@ func (m *Manager) listHosts(agent string) string {
 
 // groups are those that an agent can name, and the empty ones.
 func (m *Manager) groups(agent string) map[string][]string {
-	groups := m.hosts.Groups(agent)
-	for name, group := range m.deps.Settings.Current().GetGroups() {
+	groups := m.Hosts.Groups(agent)
+	for name, group := range m.Settings.Current().GetGroups() {
 		if len(group.GetHosts()) == 0 {
 			groups[name] = []string{}
 		}
@@ -166,14 +166,14 @@ func (m *Manager) listGroups(agent string) string {
 	var list []row
 	groups := m.groups(agent)
 	for _, name := range slices.Sorted(maps.Keys(groups)) {
-		list = append(list, row{name, groups[name], m.deps.Settings.Current().GetGroups()[name].GetDescription()})
+		list = append(list, row{name, groups[name], m.Settings.Current().GetGroups()[name].GetDescription()})
 	}
 	return rows(list)
 }
 
 func (m *Manager) editHost(agent string, a hostArgs) edit {
 	return func(next *squadv1.Settings) error {
-		name, held := a.about().Name, m.hosts.Given(agent)
+		name, held := a.about().Name, m.Hosts.Given(agent)
 		switch {
 		case a.Action == "add":
 			if err := add(name, nil, nil, agent, false)(next); err != nil {
@@ -207,7 +207,7 @@ func (m *Manager) editHost(agent string, a hostArgs) edit {
 
 func (m *Manager) editGroup(agent string, a groupArgs) edit {
 	return func(next *squadv1.Settings) error {
-		name, held := a.about().Name, m.hosts.Given(agent)
+		name, held := a.about().Name, m.Hosts.Given(agent)
 		seen, there := m.groups(agent)[name]
 		// The members that the agent does not reach are not its to change.
 		unseen := slices.DeleteFunc(slices.Clone(next.GetGroups()[name].GetHosts()), func(host string) bool { return slices.Contains(seen, host) })

@@ -11,19 +11,20 @@ import (
 	"time"
 	_ "time/tzdata"
 
+	"github.com/squadplane/squad/plane"
 	"github.com/squadplane/squad/plane/internal/automation/hours"
 	"github.com/squadplane/squad/plane/internal/automation/job"
 	"github.com/squadplane/squad/plane/internal/automation/schedule"
 	"github.com/squadplane/squad/plane/internal/automation/trigger"
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/channel/webhook"
-	"github.com/squadplane/squad/plane/internal/core/command"
 	"github.com/squadplane/squad/plane/internal/core/conversation"
+	"github.com/squadplane/squad/plane/internal/core/feature"
+	"github.com/squadplane/squad/plane/internal/core/inbox"
 	"github.com/squadplane/squad/plane/internal/core/settings"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/internal/loop/outbox"
-	"github.com/squadplane/squad/plane/internal/loop/turn"
-	"github.com/squadplane/squad/plane/internal/model/llm"
+	"github.com/squadplane/squad/plane/internal/reach/grant"
 	"github.com/squadplane/squad/plane/planetest"
 	"github.com/squadplane/squad/plane/planetest/fakemodel"
 	"github.com/squadplane/squad/plane/planetest/rig"
@@ -44,18 +45,15 @@ var (
 	stranger = &squadv1.Origin{Channel: "email", Thread: "t1", Sender: "someone@example.net", Trust: squadv1.Trust_TRUST_DATA}
 )
 
-// plane is the standing jobs on a fake clock, with the real store and loop. Its channels and tools
+// fixture is the standing jobs on a fake clock, with the real store and loop. Its channels and tools
 // only note what they are given.
-type plane struct {
-	*turn.Runner
+type fixture struct {
+	*plane.Plane
 	t         *testing.T
 	dir       string
 	model     *fakemodel.Server
 	transport *http.Transport
-	commands  *command.Table
-	outbox    *outbox.Outbox
 	triggers  *trigger.Triggers
-	stop      func()
 
 	mu    sync.Mutex
 	noted []string
@@ -72,18 +70,18 @@ func obey(r fakemodel.Request) fakemodel.Response {
 }
 
 // story runs fn against a new plane, from a time on.
-func story(t *testing.T, from string, fn func(*testing.T, *plane)) {
+func story(t *testing.T, from string, fn func(*testing.T, *fixture)) {
 	t.Helper()
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		start, err := time.Parse(time.RFC3339, from)
 		must(t, err)
 		pass(time.Until(start))
-		p := &plane{t: t, dir: t.TempDir()}
+		p := &fixture{t: t, dir: t.TempDir()}
 		p.model, p.transport = fakemodel.StartInMemory(obey)
 		p.start()
 		defer p.model.Close()
-		defer func() { p.stop() }()
+		defer p.stop()
 		toml := "rota.time_zone = 'UTC'\n" + rig.ModelSettings(fakemodel.Chat, p.model.URL)
 		must(t, p.Settings.Update(func(s *squadv1.Settings) error { return settings.Apply(s, []byte(toml)) }))
 		_, err = p.Agents.Create(scout, nil)
@@ -98,66 +96,59 @@ func pass(d time.Duration) {
 	synctest.Wait()
 }
 
-func (p *plane) start() {
+func (p *fixture) start() {
 	db, err := store.Open(p.dir)
 	must(p.t, err)
-	deps, err := turn.OpenDeps(db, p.dir)
+	p.Plane, err = plane.Open(db, p.dir, p.transport)
 	must(p.t, err)
-	client := llm.NewClient(p.transport)
-	p.Runner = turn.New(deps, client, nil)
-	p.commands = command.NewTable(db, deps.Log)
-	loops := p.plug()
-	must(p.t, p.Desk.Start())
-	must(p.t, p.Start())
-	ctx, cancel := context.WithCancel(context.Background())
-	var running sync.WaitGroup
-	for _, loop := range loops {
-		running.Go(func() { loop(ctx) })
-	}
-	p.stop = func() {
-		cancel()
-		running.Wait()
-		p.Desk.Close()
-		p.Close()
-		p.transport.CloseIdleConnections()
-		must(p.t, db.Close())
-	}
+	p.install()
+	must(p.t, p.Start(context.Background()))
 	synctest.Wait()
 }
 
-func (p *plane) plug() (loops []func(context.Context)) {
-	hours, err := hours.New(p.Settings)
-	must(p.t, err)
-	p.outbox = outbox.New(p.Runner)
-	p.outbox.Handle("telegram", outbox.Channel{Send: p.carry})
-	p.outbox.Handle("email", outbox.Channel{Send: p.carry, Drafts: true})
-	wakes, err := schedule.NewWakes(p.Runner, p.outbox, hours)
-	must(p.t, err)
-	jobs := job.New(p.Runner, p.outbox, hours)
-	schedules := schedule.New(p.Runner, jobs)
-	p.triggers = trigger.New(p.Runner, jobs)
-	p.triggers.AddSource(trigger.Source{Name: "email", Fields: []string{"from", "subject", "body"}, Drafts: true})
+func (p *fixture) stop() {
+	p.Close()
+	p.transport.CloseIdleConnections()
+	must(p.t, p.DB.Close())
+}
 
-	p.Gate.Add(append(wakes.Tools(), schedules.Tool(), p.triggers.Tool, hours.Tool())...)
+func (p *fixture) install() {
+	rota, err := hours.New(p.Settings)
+	must(p.t, err)
+	p.Outbox.Handle("telegram", outbox.Channel{Send: p.carry})
+	p.Outbox.Handle("email", outbox.Channel{Send: p.carry, Drafts: true})
+	wakes, err := schedule.NewWakes(schedule.WakeDeps{DB: p.DB, Agents: p.Agents, Inbox: p.Inbox, Turns: p.Turns, Outbox: p.Outbox, Rota: rota})
+	must(p.t, err)
+	jobs := job.New(job.Deps{
+		DB: p.DB, Settings: p.Settings, Agents: p.Agents, Log: p.Log, Inbox: p.Inbox, Feed: p.Feed, Gate: p.Gate,
+		Turns: p.Turns, Outbox: p.Outbox, Rota: rota, CheckHost: grant.CheckTarget,
+	})
+	p.triggers = trigger.New(trigger.Deps{DB: p.DB, Agents: p.Agents, Jobs: jobs})
+	p.triggers.AddSource(trigger.Source{Name: "email", Fields: []string{"from", "subject", "body"}, Drafts: true})
+	p.Install(
+		jobs.Feature, wakes.Feature, p.triggers.Feature, rota.Feature,
+		schedule.New(schedule.Deps{DB: p.DB, Settings: p.Settings, Agents: p.Agents, Jobs: jobs, Wakes: wakes}),
+		feature.Feature{Commands: webhook.New(webhook.Deps{
+			DB: p.DB, Settings: p.Settings, Secrets: p.Secrets, Agents: p.Agents, Feed: p.Feed, Turns: p.Turns, Triggers: p.triggers,
+		}).Commands},
+	)
 	for _, name := range []string{"diagnose", "deploy", "send_mail"} {
 		p.Gate.Add(tool.New(tool.Spec[struct{}]{Name: name, Level: tool.Confirm, Run: func(context.Context, tool.Call, struct{}) (tool.Result, error) {
 			p.note("ran " + name)
 			return tool.Result{Text: name + " is done"}, nil
 		}}))
 	}
-	p.MarkSending("send_mail")
-	p.commands.Add(schedules.Command(wakes), p.triggers.Command(), hours.Command(), p.Meter.Command(), webhook.New(p.Runner, p.triggers).Command())
-	return append(loops, p.outbox.Run, jobs.Run, schedules.Run, wakes.Run)
+	p.Turns.MarkSending("send_mail")
 }
 
 // down stops the plane for a while.
-func (p *plane) down(d time.Duration) {
+func (p *fixture) down(d time.Duration) {
 	p.stop()
 	pass(d)
 	p.start()
 }
 
-func (p *plane) carry(_ context.Context, item *outbox.Item) error {
+func (p *fixture) carry(_ context.Context, item *outbox.Item) error {
 	p.mu.Lock()
 	line := p.line
 	p.mu.Unlock()
@@ -174,20 +165,20 @@ func (p *plane) carry(_ context.Context, item *outbox.Item) error {
 	return nil
 }
 
-func (p *plane) setLine(line func(*outbox.Item) error) {
+func (p *fixture) setLine(line func(*outbox.Item) error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.line = line
 }
 
-func (p *plane) note(what string) {
+func (p *fixture) note(what string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.noted = append(p.noted, what)
 }
 
 // expect checks the start of each thing that has run or been sent since it was last called.
-func (p *plane) expect(want ...string) {
+func (p *fixture) expect(want ...string) {
 	p.t.Helper()
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -202,14 +193,14 @@ func (p *plane) expect(want ...string) {
 }
 
 // hear takes a turn, and returns what the model was last told.
-func (p *plane) hear(origin *squadv1.Origin, text string) string {
+func (p *fixture) hear(origin *squadv1.Origin, text string) string {
 	p.t.Helper()
-	_, err := p.Send(turn.Event{Agent: scout, Origin: origin, Text: text})
+	_, err := p.Turns.Send(inbox.Event{Agent: scout, Origin: origin, Text: text})
 	must(p.t, err)
 	return p.told()
 }
 
-func (p *plane) told() string {
+func (p *fixture) told() string {
 	synctest.Wait()
 	requests := p.model.Requests()
 	if len(requests) == 0 {
@@ -219,15 +210,15 @@ func (p *plane) told() string {
 }
 
 // try returns a command's answer, or "error: " and its refusal.
-func (p *plane) try(line string) string {
-	resp, err := p.commands.Run(p.t.Context(), scout, line, true)
+func (p *fixture) try(line string) string {
+	resp, err := p.Commands.Run(p.t.Context(), scout, line, true)
 	if synctest.Wait(); err != nil {
 		return "error: " + err.Error()
 	}
 	return resp.GetOutput()
 }
 
-func (p *plane) do(line string) string {
+func (p *fixture) do(line string) string {
 	p.t.Helper()
 	out := p.try(line)
 	if strings.HasPrefix(out, "error: ") {
@@ -236,7 +227,7 @@ func (p *plane) do(line string) string {
 	return out
 }
 
-func (p *plane) entries() (list []*squadv1.Entry) {
+func (p *fixture) entries() (list []*squadv1.Entry) {
 	must(p.t, p.DB.View(func(tx *store.Tx) error {
 		head, err := conversation.Head(tx, scout)
 		if err == nil {
@@ -248,7 +239,7 @@ func (p *plane) entries() (list []*squadv1.Entry) {
 }
 
 // expectTurns checks when each turn of the conversation ended, on a zone's clock.
-func (p *plane) expectTurns(zone *time.Location, want string) {
+func (p *fixture) expectTurns(zone *time.Location, want string) {
 	p.t.Helper()
 	var times []string
 	for _, e := range p.entries() {
@@ -261,7 +252,7 @@ func (p *plane) expectTurns(zone *time.Location, want string) {
 	}
 }
 
-func (p *plane) notices() (all string) {
+func (p *fixture) notices() (all string) {
 	for _, e := range p.entries() {
 		all += e.GetNotice().GetText()
 	}
@@ -269,13 +260,13 @@ func (p *plane) notices() (all string) {
 }
 
 // card returns the pending card, or nil.
-func (p *plane) card() *squadv1.Approval {
+func (p *fixture) card() *squadv1.Approval {
 	pending, err := store.Read(p.DB, func(tx *store.Tx) ([]*squadv1.Approval, error) { return p.Desk.Pending(tx, scout) })
 	must(p.t, err)
 	return append(pending, nil)[0]
 }
 
-func (p *plane) approve() string {
+func (p *fixture) approve() string {
 	p.t.Helper()
 	_, err := p.Desk.Approve(p.card().GetId(), "")
 	must(p.t, err)

@@ -17,6 +17,11 @@ import (
 func (b *Boxes) Spill(ctx context.Context, agent, path string, data []byte) error {
 	// Room is made first, which helps on a full disk. The write fails too if the sandbox is gone.
 	_ = b.Files(agent).Trim(ctx, sandbox.Scratch, spill.Pattern, spill.Kept-len(data))
+	return b.WriteFile(ctx, agent, path, data)
+}
+
+// WriteFile puts a file in an agent's home.
+func (b *Boxes) WriteFile(ctx context.Context, agent, path string, data []byte) error {
 	return b.Files(agent).WriteFile(ctx, path, data)
 }
 

@@ -10,14 +10,14 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/squadplane/squad/plane"
 	"github.com/squadplane/squad/plane/internal/admin/history"
 	"github.com/squadplane/squad/plane/internal/base/store"
-	"github.com/squadplane/squad/plane/internal/core/command"
 	"github.com/squadplane/squad/plane/internal/core/conversation"
+	"github.com/squadplane/squad/plane/internal/core/feature"
+	"github.com/squadplane/squad/plane/internal/core/inbox"
 	"github.com/squadplane/squad/plane/internal/core/settings"
 	"github.com/squadplane/squad/plane/internal/core/tool"
-	"github.com/squadplane/squad/plane/internal/loop/turn"
-	"github.com/squadplane/squad/plane/internal/model/llm"
 	"github.com/squadplane/squad/plane/internal/workspace/soul"
 	"github.com/squadplane/squad/plane/planetest"
 	"github.com/squadplane/squad/plane/planetest/fakemodel"
@@ -37,16 +37,14 @@ var (
 	stranger = &squadv1.Origin{Channel: "letterbox", Sender: "someone", Trust: squadv1.Trust_TRUST_DATA}
 )
 
-// plane is the loop on a fake clock, with the real store and model client, the strict model, one
+// fixture is the loop on a fake clock, with the real store and model client, the strict model, one
 // agent, and tools that only note what they are asked.
-type plane struct {
-	*turn.Runner
+type fixture struct {
+	*plane.Plane
 	t         *testing.T
 	dir       string
 	model     *fakemodel.Server
 	transport *http.Transport
-	commands  *command.Table
-	stop      func()
 	// overflows lets the model refuse requests.
 	overflows bool
 
@@ -56,11 +54,11 @@ type plane struct {
 }
 
 // story runs fn against a new plane.
-func story(t *testing.T, script fakemodel.Script, fn func(*testing.T, *plane)) {
+func story(t *testing.T, script fakemodel.Script, fn func(*testing.T, *fixture)) {
 	t.Helper()
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
-		p := &plane{t: t, dir: t.TempDir(), files: map[string]string{}}
+		p := &fixture{t: t, dir: t.TempDir(), files: map[string]string{}}
 		p.model, p.transport = fakemodel.StartInMemory(script)
 		p.start()
 		defer func() {
@@ -79,38 +77,35 @@ func story(t *testing.T, script fakemodel.Script, fn func(*testing.T, *plane)) {
 	})
 }
 
-func (p *plane) start() {
+func (p *fixture) start() {
 	db, err := store.Open(p.dir)
 	must(p.t, err)
-	deps, err := turn.OpenDeps(db, p.dir)
+	p.Plane, err = plane.Open(db, p.dir, p.transport)
 	must(p.t, err)
-	client := llm.NewClient(p.transport)
-	p.Runner = turn.New(deps, client, func(_ context.Context, _, path string, data []byte) error {
+	spill := func(_ context.Context, _, path string, data []byte) error {
 		p.write(path, string(data))
 		return nil
-	})
-	soul.New(p.Runner, p.readFiles)
-	p.commands = command.NewTable(db, deps.Log)
-	p.commands.Add(deps.Meter.Command())
-	past := history.New(p.Runner, func(context.Context, string, string) error { return nil })
-	p.commands.Add(past.Commands()...)
-	p.addTools()
-	must(p.t, p.Desk.Start())
-	must(p.t, p.Start())
-	ctx, cancel := context.WithCancel(context.Background())
-	go deps.Meter.Run(ctx)
-	go past.Run(ctx)
-	p.stop = func() {
-		cancel()
-		p.Desk.Close()
-		p.Close()
-		p.transport.CloseIdleConnections()
-		must(p.t, db.Close())
 	}
+	p.Install(
+		feature.Feature{Hooks: feature.Hooks{Spill: spill}},
+		soul.New(soul.Deps{DB: db, Agents: p.Agents, Log: p.Log, Feed: p.Feed, Desk: p.Desk, Read: p.readFiles}).Feature,
+		history.New(history.Deps{
+			DB: db, Settings: p.Settings, Agents: p.Agents, Log: p.Log, Feed: p.Feed, Meter: p.Meter, Turns: p.Turns,
+			Remove: func(context.Context, string, string) error { return nil },
+		}),
+	)
+	p.addTools()
+	must(p.t, p.Start(context.Background()))
 	synctest.Wait()
 }
 
-func (p *plane) restart() {
+func (p *fixture) stop() {
+	p.Close()
+	p.transport.CloseIdleConnections()
+	must(p.t, p.DB.Close())
+}
+
+func (p *fixture) restart() {
 	p.stop()
 	p.start()
 }
@@ -120,7 +115,7 @@ type words struct {
 	Path string `json:"path,omitempty"`
 }
 
-func (p *plane) addTools() {
+func (p *fixture) addTools() {
 	add := func(spec tool.Spec[words], do func(context.Context, words) (string, error)) {
 		spec.Run = func(ctx context.Context, _ tool.Call, a words) (tool.Result, error) {
 			p.mu.Lock()
@@ -158,19 +153,19 @@ func (p *plane) addTools() {
 
 func use(name, text string) fakemodel.Response { return call(name, fmt.Sprintf(`{"text":%q}`, text)) }
 
-func (p *plane) write(path, content string) {
+func (p *fixture) write(path, content string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.files[path] = content
 }
 
-func (p *plane) read(path string) string {
+func (p *fixture) read(path string) string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.files[path]
 }
 
-func (p *plane) readFiles(context.Context, string, []string, int) (found []files.File, _ error) {
+func (p *fixture) readFiles(context.Context, string, []string, int) (found []files.File, _ error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for path, content := range p.files {
@@ -182,7 +177,7 @@ func (p *plane) readFiles(context.Context, string, []string, int) (found []files
 }
 
 // expectRan checks every call that has run, as "tool text".
-func (p *plane) expectRan(want ...string) {
+func (p *fixture) expectRan(want ...string) {
 	p.t.Helper()
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -191,29 +186,29 @@ func (p *plane) expectRan(want ...string) {
 	}
 }
 
-func (p *plane) configure(toml string) {
+func (p *fixture) configure(toml string) {
 	p.t.Helper()
 	must(p.t, p.Settings.Update(func(s *squadv1.Settings) error { return settings.Apply(s, []byte(toml)) }))
 	synctest.Wait()
 }
 
 // send delivers a message, and returns when the plane has done all that it can without time passing.
-func (p *plane) send(origin *squadv1.Origin, text string) {
+func (p *fixture) send(origin *squadv1.Origin, text string) {
 	p.t.Helper()
-	_, err := p.Send(turn.Event{Agent: scout, Origin: origin, Text: text, Typed: origin.Instructs()})
+	_, err := p.Turns.Send(inbox.Event{Agent: scout, Origin: origin, Text: text, Typed: origin.Instructs()})
 	must(p.t, err)
 	synctest.Wait()
 }
 
 // wake takes a turn as the operator, and returns its end.
-func (p *plane) wake(text string) *squadv1.TurnEnd {
+func (p *fixture) wake(text string) *squadv1.TurnEnd {
 	p.t.Helper()
 	p.send(socket, text)
 	return p.end()
 }
 
 // end waits out any retries, and returns how the last turn ended.
-func (p *plane) end() *squadv1.TurnEnd {
+func (p *fixture) end() *squadv1.TurnEnd {
 	p.t.Helper()
 	for synctest.Wait(); p.activity() == squadv1.Activity_ACTIVITY_WORKING; synctest.Wait() {
 		time.Sleep(time.Second)
@@ -223,24 +218,24 @@ func (p *plane) end() *squadv1.TurnEnd {
 	return ends[len(ends)-1]
 }
 
-func (p *plane) do(line string) string {
+func (p *fixture) do(line string) string {
 	p.t.Helper()
-	resp, err := p.commands.Run(p.t.Context(), scout, line, true)
+	resp, err := p.Commands.Run(p.t.Context(), scout, line, true)
 	must(p.t, err)
 	synctest.Wait()
 	return resp.GetOutput()
 }
 
-func (p *plane) activity() squadv1.Activity { return p.Agents.Get(scout).GetActivity() }
+func (p *fixture) activity() squadv1.Activity { return p.Agents.Get(scout).GetActivity() }
 
-func (p *plane) expect(want squadv1.Activity) {
+func (p *fixture) expect(want squadv1.Activity) {
 	p.t.Helper()
 	if got := p.activity(); got != want {
 		p.t.Fatalf("%v, want %v; the log:\n%s", got, want, p.log())
 	}
 }
 
-func (p *plane) entries() []*squadv1.Entry {
+func (p *fixture) entries() []*squadv1.Entry {
 	list, err := store.Read(p.DB, func(tx *store.Tx) ([]*squadv1.Entry, error) {
 		head, err := conversation.Head(tx, scout)
 		if err != nil {
@@ -252,10 +247,10 @@ func (p *plane) entries() []*squadv1.Entry {
 	return list
 }
 
-func (p *plane) log() string { return fmt.Sprint(p.entries()) }
+func (p *fixture) log() string { return fmt.Sprint(p.entries()) }
 
 // pick returns the entries of one kind.
-func pick[T any](p *plane, body func(*squadv1.Entry) *T) (list []*T) {
+func pick[T any](p *fixture, body func(*squadv1.Entry) *T) (list []*T) {
 	for _, e := range p.entries() {
 		if b := body(e); b != nil {
 			list = append(list, b)
@@ -264,13 +259,13 @@ func pick[T any](p *plane, body func(*squadv1.Entry) *T) (list []*T) {
 	return list
 }
 
-func (p *plane) last() fakemodel.Request {
+func (p *fixture) last() fakemodel.Request {
 	requests := p.model.Requests()
 	return requests[len(requests)-1]
 }
 
 // heard is all of the history that the model was last sent.
-func (p *plane) heard() string {
+func (p *fixture) heard() string {
 	var texts []string
 	for _, m := range p.last().Messages {
 		texts = append(texts, m.Text)
@@ -278,20 +273,20 @@ func (p *plane) heard() string {
 	return strings.Join(texts, "\n")
 }
 
-func (p *plane) expectRequests(want int) {
+func (p *fixture) expectRequests(want int) {
 	p.t.Helper()
 	if got := len(p.model.Requests()); got != want {
 		p.t.Errorf("the model had %d requests, want %d", got, want)
 	}
 }
 
-func (p *plane) cards() []*squadv1.Approval {
+func (p *fixture) cards() []*squadv1.Approval {
 	list, err := store.Read(p.DB, func(tx *store.Tx) ([]*squadv1.Approval, error) { return p.Desk.Pending(tx, scout) })
 	must(p.t, err)
 	return list
 }
 
-func (p *plane) card() *squadv1.Approval {
+func (p *fixture) card() *squadv1.Approval {
 	p.t.Helper()
 	list := p.cards()
 	if len(list) != 1 {
@@ -300,14 +295,14 @@ func (p *plane) card() *squadv1.Approval {
 	return list[0]
 }
 
-func (p *plane) approve(arguments string) {
+func (p *fixture) approve(arguments string) {
 	p.t.Helper()
 	_, err := p.Desk.Approve(p.card().GetId(), arguments)
 	must(p.t, err)
 	synctest.Wait()
 }
 
-func (p *plane) deny(reason string) {
+func (p *fixture) deny(reason string) {
 	p.t.Helper()
 	_, err := p.Desk.Refuse(p.card().GetId(), reason)
 	must(p.t, err)
