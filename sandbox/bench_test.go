@@ -48,7 +48,7 @@ func BenchmarkBox(b *testing.B) {
 		b.ReportMetric(float64(kB)/1024, "guest-MB")
 	})
 	b.Run("true in a turn", func(b *testing.B) {
-		defer box.Hold()() // so shells are started ahead
+		defer box.KeepAwake()() // so shells are started ahead
 		var ours, host samples
 		for b.Loop() {
 			host.time(bare)

@@ -12,19 +12,19 @@ type Box struct {
 	m     *Manager
 	agent string
 
-	mu     sync.Mutex
-	conn   *conn   // the last link, which may have died since
-	change *change // at most one at a time
-	awake  bool
-	holds  int // keep it from sleeping
-	calls  int // also keep it from being replaced
-	idle   *time.Timer
+	mu         sync.Mutex
+	conn       *conn   // the last link, which may have died since
+	change     *change // at most one at a time
+	awake      bool
+	keepAwakes int // KeepAwake calls that are not yet released
+	calls      int // requests in flight, which also keep it from being replaced
+	idle       *time.Timer
 	// prepared says that the guest may have shells waiting for commands.
 	prepared bool
 }
 
-// A change starts, stops or removes a box. It belongs to no caller, so none can abort it for
-// the others.
+// A change starts, stops or removes a box. It runs under the manager's context, so a caller that gives up
+// does not abort it for the others.
 type change struct {
 	want   *Spec // set if it ends with a box running for this spec
 	cancel context.CancelFunc
@@ -126,13 +126,13 @@ func (b *Box) Ready(ctx context.Context) error {
 	return err
 }
 
-// Hold keeps the sandbox from sleeping until release is called, and starts it in the background.
-func (b *Box) Hold() (release func()) {
+// KeepAwake keeps the sandbox from sleeping until release is called, and starts it in the background.
+func (b *Box) KeepAwake() (release func()) {
 	spec := b.m.opts.Spec(b.agent)
 	ctx, cancel := context.WithCancel(b.m.ctx)
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.holds++
+	b.keepAwakes++
 	ready := b.conn.alive() && b.conn.serves(spec)
 	switch {
 	case b.change != nil && b.change.want == nil:
@@ -148,8 +148,8 @@ func (b *Box) Hold() (release func()) {
 	return sync.OnceFunc(func() {
 		cancel()
 		b.mu.Lock()
-		if b.holds--; b.holds == 0 && b.prepared && b.conn.alive() {
-			// It ends the shells that wait; failing that, the check before sleeping will.
+		if b.keepAwakes--; b.keepAwakes == 0 && b.prepared && b.conn.alive() {
+			// A status request ends the shells that were started ahead. If it fails, the check before sleeping does.
 			go func(c *conn) { _, _ = c.status(b.m.ctx) }(b.conn)
 			b.prepared = false
 		}
@@ -171,8 +171,8 @@ func (b *Box) Remove(ctx context.Context, purge bool) error {
 			})
 		}
 		b.mu.Unlock()
-		// The engine may finish a cancelled request after the removal, so only a start slow
-		// enough to be a pull or a build is cut short.
+		// The engine may finish a cancelled request after the removal. So a start is cancelled only if it
+		// is slow enough to be a pull or a build.
 		if !mine && c.want != nil {
 			defer time.AfterFunc(5*time.Second, c.cancel).Stop()
 		}

@@ -24,7 +24,7 @@ func (b *Box) Run(ctx context.Context, c Command, onOutput func([]byte)) (Exit, 
 	}
 	req := link.Request{Op: link.OpRun, ID: c.ID, Script: c.Script, Dir: c.Dir, Timeout: c.Timeout}
 	b.mu.Lock()
-	req.More = b.holds > 0
+	req.More = b.keepAwakes > 0
 	b.prepared = b.prepared || req.More
 	b.mu.Unlock()
 	return b.follow(ctx, started, req, onOutput)

@@ -178,7 +178,7 @@ func ports(t *testing.T, b *sandbox.Box) {
 // shellsAhead runs commands as a turn does, in shells that were started before them.
 func shellsAhead(t *testing.T, b *sandbox.Box) {
 	const waiting = "pgrep -f '__squad_[s]cript' | grep -vx $$ | while read p; do test -e /proc/$p/fd/4 && echo $p; done | wc -l"
-	release := b.Hold()
+	release := b.KeepAwake()
 	defer release()
 	sh(t, b, "true")
 	want(t, b, waiting, "1")

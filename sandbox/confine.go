@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// Access is what a Job may do with its agent's workspace.
+// Access is what a confined process may do with its agent's workspace.
 type Access int
 
 // The kinds of Access.
@@ -16,13 +16,13 @@ const (
 	WriteWorkspace
 )
 
-// Scratch is where spilled results are kept. A Job has an empty folder of its own there.
+// Scratch is where spilled results are kept. A confined process has an empty folder of its own there.
 const Scratch = Home + "/.scratch"
 
-// Job is one process in a throw-away box made from an agent's image. It has no network and no
+// Confined is one process in a throw-away box made from an agent's image. It has no network and no
 // link, cannot start a process or a thread, and can write only to /tmp, Scratch and, if Access
 // says so, the workspace.
-type Job struct {
+type Confined struct {
 	Argv []string
 	// Access other than NoWorkspace needs the agent's own box to have started once.
 	Access Access
@@ -33,11 +33,11 @@ type Job struct {
 	Progress func(line string)
 }
 
-// Confine runs a job with the image and limits of spec. If ctx ends the job is killed, and its
+// Confine runs a process with the image and limits of spec. If ctx ends the process is killed, and its
 // output so far comes with the error. Its box is gone when Confine returns.
-func (m *Manager) Confine(ctx context.Context, agent string, spec Spec, job Job) (Exit, error) {
+func (m *Manager) Confine(ctx context.Context, agent string, spec Spec, proc Confined) (Exit, error) {
 	if err := spec.Validate(); err != nil {
 		return Exit{}, err
 	}
-	return m.rt.Confine(ctx, agent, spec, job)
+	return m.rt.Confine(ctx, agent, spec, proc)
 }

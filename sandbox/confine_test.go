@@ -9,11 +9,11 @@ import (
 	"github.com/squadplane/squad/sandbox"
 )
 
-func TestJobOnAReadOnlyWorkspace(t *testing.T) {
+func TestConfinedOnAReadOnlyWorkspace(t *testing.T) {
 	t.Parallel()
 	m := newPlane(t, sandbox.Spec{}).manager()
 	sh(t, m.Box("scout"), "echo kept >note")
-	exit, err := m.Confine(t.Context(), "scout", sandbox.Spec{}, sandbox.Job{
+	exit, err := m.Confine(t.Context(), "scout", sandbox.Spec{}, sandbox.Confined{
 		Argv:   []string{"bash", "-c", `exec 2>&1; read -r word <note; echo $word; echo lost >note; exec head -c 9M /dev/zero`},
 		Access: sandbox.ReadWorkspace, Timeout: time.Minute, Progress: func(string) {},
 	})

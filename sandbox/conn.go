@@ -111,11 +111,11 @@ func (e egressConn) Reset() {
 // serveEgress hands the guest's streams to serve until the link ends.
 func (c *conn) serveEgress(agent string, serve func(string, net.Conn)) {
 	defer c.close()
-	// The slack is for connections that the guest has finished with and serve has not.
+	// Twice the guest's limit leaves room for connections that the guest has closed while serve still runs.
 	slots := make(chan struct{}, 2*link.MaxEgress)
 	for {
 		stream, err := c.mux.AcceptStream()
-		// Streams that a guest leaves half-closed hold memory too.
+		// Streams that a guest leaves half-closed use memory too.
 		if err != nil || c.mux.NumStreams() > 4*link.MaxEgress {
 			return
 		}

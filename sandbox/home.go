@@ -18,7 +18,7 @@ func (b *Box) WriteHome(ctx context.Context, tar io.Reader) error {
 	return b.alone(ctx, func() error { return b.m.rt.WriteHome(ctx, b.agent, tar) })
 }
 
-// alone runs do as the box's one change, and never returns while it runs.
+// alone runs do while nothing else may start, stop or remove the box. It returns only when do has.
 func (b *Box) alone(ctx context.Context, do func() error) error {
 	for {
 		b.mu.Lock()

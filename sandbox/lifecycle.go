@@ -10,7 +10,7 @@ import (
 	"github.com/squadplane/squad/sandbox/link"
 )
 
-// The methods that take a context here run as the box's one change, adopt aside.
+// Except for adopt, the methods here that take a context run as a change, so only one runs at a time.
 
 // start leaves the box running and linked. It matches spec unless a command is running in it.
 func (b *Box) start(ctx context.Context, spec Spec) error {
@@ -98,7 +98,7 @@ func (b *Box) adopt(ctx context.Context) {
 	}
 }
 
-// use makes c the box's link, and looks into it if it dies by itself.
+// use makes c the box's link, and checks on the box if the link dies unexpectedly.
 func (b *Box) use(c *conn) {
 	b.swap(c)
 	b.setAwake(true)
@@ -147,7 +147,7 @@ func (b *Box) setAwake(awake bool) {
 }
 
 func (b *Box) idleLocked() bool {
-	return b.holds == 0 && b.calls == 0 && b.conn != nil && b.m.ctx.Err() == nil
+	return b.keepAwakes == 0 && b.calls == 0 && b.conn != nil && b.m.ctx.Err() == nil
 }
 
 // restartIdle starts the wait for sleep again, if nothing is using the box.

@@ -29,22 +29,22 @@ func TestSleepAndWake(t *testing.T) {
 	const sleepAfter = 50 * time.Millisecond
 	p := newPlane(t, sandbox.Spec{SleepAfter: sleepAfter})
 	b := p.manager().Box("scout")
-	release := b.Hold()
+	release := b.KeepAwake()
 	impatient, cancel := context.WithTimeout(t.Context(), time.Millisecond)
 	defer cancel()
 	if err := b.Ready(impatient); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("Ready: %v", err)
 	}
-	eventually(t, "the hold starts it", func() bool { return p.isAwake("scout") })
+	eventually(t, "KeepAwake starts it", func() bool { return p.isAwake("scout") })
 	first := p.container("scout")
-	sh(t, b, "(sleep 0.5; echo finished >job) &")
+	sh(t, b, "(sleep 0.5; echo finished >result) &")
 	release()
 	eventually(t, "it sleeps", func() bool { return !p.isAwake("scout") })
 	if c := p.container("scout"); c.State.Running || c.State.StartedAt != first.State.StartedAt {
 		t.Errorf("asleep: %+v", c.State)
 	}
-	defer b.Hold()()
-	want(t, b, "cat job", "finished")
+	defer b.KeepAwake()()
+	want(t, b, "cat result", "finished")
 	if p.container("scout").ID != first.ID {
 		t.Error("waking made a new container")
 	}

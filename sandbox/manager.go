@@ -12,7 +12,7 @@ import (
 	"github.com/squadplane/squad/proto/backoff"
 )
 
-// Manager holds the boxes of one plane.
+// Manager keeps the boxes of one plane.
 type Manager struct {
 	rt     Runtime
 	opts   Options

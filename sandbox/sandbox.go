@@ -74,9 +74,9 @@ type Runtime interface {
 	ReadHome(ctx context.Context, agent string, read func(tar io.Reader) error) error
 	// WriteHome unpacks such an archive into a box's volumes, making them if need be.
 	WriteHome(ctx context.Context, agent string, tar io.Reader) error
-	// Confine runs a job as Manager.Confine says. Watch never reports a job's box, and removes
-	// those that an earlier Runtime left behind.
-	Confine(ctx context.Context, agent string, spec Spec, job Job) (Exit, error)
+	// Confine runs a process as Manager.Confine says. Watch never reports these throw-away boxes, and
+	// removes those that an earlier Runtime left behind.
+	Confine(ctx context.Context, agent string, spec Spec, proc Confined) (Exit, error)
 }
 
 // Command is a bash script run on an agent's behalf.

@@ -87,10 +87,10 @@ func (s *Screen) String() string {
 	return strings.Join(s.rows, "\n")
 }
 
-// Until waits for a frame of which holds is true.
-func (s *Screen) Until(what string, holds func(screen string) bool) *Screen {
+// Until waits for a frame that matches.
+func (s *Screen) Until(what string, matches func(screen string) bool) *Screen {
 	s.t.Helper()
-	for deadline := time.Now().Add(planetest.Patience / 3); !holds(s.String()); time.Sleep(2 * time.Millisecond) {
+	for deadline := time.Now().Add(planetest.Patience / 3); !matches(s.String()); time.Sleep(2 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			s.t.Fatalf("gave up waiting for %s:\n%s", what, s)
 		}
@@ -98,7 +98,7 @@ func (s *Screen) Until(what string, holds func(screen string) bool) *Screen {
 	return s
 }
 
-// See waits for a frame that holds every text, and none of those that start with "¬".
+// See waits for a frame that shows every text, and none of those that start with "¬".
 func (s *Screen) See(texts ...string) *Screen {
 	s.t.Helper()
 	return s.Until(strings.Join(texts, " and "), func(screen string) bool {

@@ -20,8 +20,8 @@ import (
 
 const retryPause = 100 * time.Millisecond
 
-// Notice is a line for the operator. It must be shown: it is how they learn that an agent holds a
-// port on their machine.
+// Notice is a line for the operator. It must be shown: it is how they learn that an agent has a port open
+// on their machine.
 type Notice struct {
 	Text string
 	// Port is the port concerned. Once it is closed, only its target is set.
@@ -34,10 +34,10 @@ type target struct {
 }
 
 type forwarder struct {
-	plane pb.ServeServiceClient
-	say   func(Notice)
-	doors map[target]*door
-	work  sync.WaitGroup
+	plane     pb.ServeServiceClient
+	say       func(Notice)
+	listeners map[target]*listener
+	work      sync.WaitGroup
 	// attached says that the plane has answered once, and so is worth waiting for.
 	attached bool
 }
@@ -45,7 +45,7 @@ type forwarder struct {
 // Run keeps one agent's ports open, or with no name every agent's, across restarts of the plane.
 // It calls say from its own goroutine. When ctx ends, it closes them all and returns nil.
 func Run(ctx context.Context, plane pb.ServeServiceClient, agent string, say func(Notice)) error {
-	f := &forwarder{plane: plane, say: say, doors: map[target]*door{}}
+	f := &forwarder{plane: plane, say: say, listeners: map[target]*listener{}}
 	ctx, cancel := context.WithCancel(ctx)
 	defer f.work.Wait()
 	defer cancel()
@@ -82,32 +82,32 @@ func (f *forwarder) attach(ctx context.Context, agent string) error {
 	}
 }
 
-// match closes and opens doors until they are those of the list.
+// match closes and opens listeners until they are those of the list.
 func (f *forwarder) match(ctx context.Context, list []*pb.WantedPort) (opened []*pb.OpenedPort) {
-	kept := map[target]*door{}
+	kept := map[target]*listener{}
 	key := func(w *pb.WantedPort) target { return target{w.GetTarget().GetAgent(), w.GetTarget().GetPort()} }
 	for _, w := range list {
-		kept[key(w)] = f.doors[key(w)]
+		kept[key(w)] = f.listeners[key(w)]
 	}
-	for t, d := range f.doors {
+	for t, l := range f.listeners {
 		if kept[t] == nil {
-			d.close()
-			f.say(Notice{fmt.Sprintf("%s's port %d is closed", t.agent, t.port), &pb.OpenedPort{Target: d.opened.GetTarget()}})
+			l.close()
+			f.say(Notice{fmt.Sprintf("%s's port %d is closed", t.agent, t.port), &pb.OpenedPort{Target: l.opened.GetTarget()}})
 		}
 	}
 	for _, w := range list {
-		d := kept[key(w)]
-		if d == nil {
-			d = f.open(ctx, w.GetTarget())
-			kept[key(w)] = d
-			line := show.Opened(d.opened)
+		l := kept[key(w)]
+		if l == nil {
+			l = f.open(ctx, w.GetTarget())
+			kept[key(w)] = l
+			line := show.Opened(l.opened)
 			if w.GetAsked() {
 				line += fmt.Sprintf("; the agent asked for it, and /serve stop %d closes it", w.GetTarget().GetPort())
 			}
-			f.say(Notice{line, d.opened})
+			f.say(Notice{line, l.opened})
 		}
-		opened = append(opened, d.opened)
+		opened = append(opened, l.opened)
 	}
-	f.doors = kept
+	f.listeners = kept
 	return opened
 }

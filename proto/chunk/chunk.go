@@ -41,8 +41,8 @@ func (r *Reader) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-// Err returns what broke the stream, if it did not simply end. It is the true cause of whatever a
-// reader of the bytes made of that.
+// Err returns what broke the stream, or nil if it simply ended. Report it in place of any error that a
+// reader of the bytes gave, since it is the cause.
 func (r *Reader) Err() error {
 	if r.err == io.EOF { //nolint:errorlint // a wrapped one is a failure
 		return nil

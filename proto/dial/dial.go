@@ -69,7 +69,7 @@ type Route struct {
 func Find(stateDir string) (Route, error) {
 	server, err := Remembered(stateDir)
 	if server != nil {
-		return Route{server, (&link{server: server}).dial}, nil
+		return Route{server, (&relayDialer{server: server}).dial}, nil
 	}
 	if err == nil {
 		_, err = Socket(stateDir)

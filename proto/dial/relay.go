@@ -20,7 +20,8 @@ const (
 	// Whatever the server's shell printed before it is skipped.
 	greeting = "squad-relay:"
 	maxNoise = 64 << 10
-	// rest follows a failure. Some firewalls ban an address at its sixth connection in half a minute.
+	// rest is the pause after a failed connection. Some firewalls ban an address at its sixth connection in
+	// half a minute.
 	rest = 6 * time.Second
 )
 
@@ -47,20 +48,20 @@ func Relay(ctx context.Context, stateDir string, in io.Reader, out io.Writer) er
 	return nil
 }
 
-// link makes connections to a server's relay.
-type link struct {
+// relayDialer makes connections to a server's relay.
+type relayDialer struct {
 	server *Server
-	// failed keeps a client from knocking until the server bans it.
+	// failed stops a client from retrying so often that the server bans it.
 	failed atomic.Pointer[failure]
 }
 
-// failure is why ssh did not get in. It stands until there is a login, or until retry if that is set.
+// failure is why ssh did not get in. It is returned again until there is a login, or until retry if that is set.
 type failure struct {
 	error
 	retry time.Time
 }
 
-func (l *link) dial(ctx context.Context) (net.Conn, error) {
+func (l *relayDialer) dial(ctx context.Context) (net.Conn, error) {
 	host := l.server.Host
 	if f := l.failed.Load(); f != nil && (f.retry.IsZero() || time.Now().Before(f.retry)) && !l.server.loggedIn() {
 		return nil, f.error
@@ -152,7 +153,7 @@ func SocketPair() (net.Conn, *os.File, error) {
 	return conn, theirs, err
 }
 
-// relayed is a connection that ends its ssh with it.
+// relayed is a connection through ssh. Closing it ends the ssh process.
 type relayed struct {
 	net.Conn
 	end context.CancelFunc

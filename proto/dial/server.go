@@ -27,7 +27,7 @@ type Server struct {
 	// Host is ssh's destination, and Config a file to read in place of ~/.ssh/config.
 	Host   string `json:"host"`
 	Config string `json:"ssh_config,omitempty"`
-	// State is the state directory there. Its bin folder holds squad.
+	// State is the state directory there. Its bin folder contains squad.
 	State string `json:"state"`
 	// Local is the state directory here, which remembers the server.
 	Local string `json:"-"`
@@ -72,7 +72,7 @@ func (s *Server) Login(ctx context.Context) error {
 	if s.loggedIn() {
 		return nil
 	}
-	// ssh first binds a name with 17 more characters.
+	// ssh first binds the socket under a temporary name, which is 17 characters longer.
 	if err := fits(s.shared() + strings.Repeat("x", 17)); err != nil {
 		return err
 	}
@@ -101,7 +101,7 @@ func (s *Server) ssh(ctx context.Context, options []string, argv ...string) *exe
 	}
 	for _, option := range slices.Concat(options, []string{
 		"ControlMaster=auto", "ControlPersist=10m", "ConnectTimeout=15", "ServerAliveInterval=5", "ServerAliveCountMax=4",
-		// What a host's entry sets up for a person's shell would open ports or garble the stream.
+		// Options that ssh's config sets for interactive use of the host would open ports or garble the stream.
 		"ClearAllForwardings=yes", "RemoteCommand=none", "PermitLocalCommand=no",
 	}) {
 		args = append(args, "-o", option)

@@ -11,7 +11,7 @@ import (
 // MaxDiffed is the size of the largest file that Diff compares.
 const MaxDiffed = 1 << 20
 
-// Path quotes a file's name if it holds anything that would not show as it is.
+// Path quotes a file's name if it contains anything that would not show as it is.
 func Path(name string) string {
 	if quoted := strconv.Quote(name); quoted[1:len(quoted)-1] != name {
 		return quoted

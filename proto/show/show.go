@@ -1,4 +1,5 @@
-// Package show words the API's quantities and near-miss names the same way on both sides of the socket.
+// Package show formats the API's quantities, and suggestions for mistyped names, the same way in the plane
+// and in its clients.
 package show
 
 import (
@@ -9,7 +10,8 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
-// Dollars words micro-dollars: "$0.42", with more digits below a cent so that little is not nothing.
+// Dollars formats micro-dollars: "$0.42". Below a cent it gives more digits, so that a small cost does not
+// read as zero.
 func Dollars(micros int64) string {
 	switch usd := float64(micros) / 1e6; {
 	case micros == 0 || micros >= 10_000:
@@ -45,7 +47,7 @@ func Duration(d time.Duration) string {
 	}
 }
 
-// Nearest returns the name that word is most likely a slip for, or "" if none is close.
+// Nearest returns the name that word is most likely a typo of, or "" if none is close.
 func Nearest(word string, names []string) string {
 	word = strings.ToLower(word)
 	best, least := "", min(len(word)/2, 3)+1
@@ -60,7 +62,7 @@ func Nearest(word string, names []string) string {
 	return best
 }
 
-// Hint words what could have been meant instead of word, to follow an error's cause.
+// Hint suggests what could have been meant instead of word, for the end of an error message.
 func Hint(word string, names []string) string {
 	const most = 20
 	if near := Nearest(word, names); near != "" {

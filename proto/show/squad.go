@@ -29,7 +29,7 @@ func Change(w *squadv1.Worker) string {
 	return fmt.Sprintf("%d files +%d -%d", w.GetFiles(), w.GetInsertions(), w.GetDeletions())
 }
 
-// Waiting words whose move it is for a worker, whose agent is a, and says whether it is the operator's.
+// Waiting says whom a worker is waiting for, and whether that is the operator. a is the worker's agent.
 func Waiting(w *squadv1.Worker, a *squadv1.Agent) (words string, onOperator bool) {
 	switch {
 	case a.GetActivity() == squadv1.Activity_ACTIVITY_BLOCKED:
@@ -52,8 +52,8 @@ func Waiting(w *squadv1.Worker, a *squadv1.Agent) (words string, onOperator bool
 	return "working", false
 }
 
-// Stalled words what an idle orchestrator has left undone, if anything. While a worker is at work,
-// its ending will wake the orchestrator; otherwise only the operator can.
+// Stalled describes what an idle orchestrator has left undone, if anything. A busy worker wakes the
+// orchestrator when it finishes; with none busy, only the operator can.
 func Stalled(lead *squadv1.Agent) (words string, onOperator bool) {
 	s := lead.GetSquad()
 	if s.GetStalled() == "" || lead.GetActivity() != squadv1.Activity_ACTIVITY_IDLE {

@@ -49,8 +49,8 @@ func tree(t *testing.T, root *os.Root) map[string]string {
 	all := map[string]string{}
 	must(t, fs.WalkDir(root.FS(), ".", func(name string, d fs.DirEntry, _ error) error {
 		info, err := d.Info()
-		content, notLink := root.Readlink(name)
-		if notLink != nil && d.Type().IsRegular() {
+		content, notSymlink := root.Readlink(name)
+		if notSymlink != nil && d.Type().IsRegular() {
 			data, _ := root.ReadFile(name)
 			content = string(data)
 		}
@@ -109,23 +109,23 @@ func build(t *testing.T, headers ...tar.Header) *bytes.Buffer {
 
 func TestHostileArchivesChangeNothingElse(t *testing.T) {
 	top := tar.Header{Name: "top/", Typeflag: tar.TypeDir, Mode: 0o755}
-	link := func(kind byte, name, target string) tar.Header {
+	entry := func(kind byte, name, target string) tar.Header {
 		return tar.Header{Name: name, Typeflag: kind, Linkname: target}
 	}
 	for name, headers := range map[string][]tar.Header{
-		"empty":                {},
-		"parent":               {{Name: "../x"}},
-		"parent within":        {top, {Name: "top/../mine/x"}},
-		"absolute":             {{Name: "/x"}},
-		"unnamed":              {{Name: "./", Typeflag: tar.TypeDir}, {Name: "./mine/x"}},
-		"second item":          {top, {Name: "mine/x"}},
-		"device":               {top, {Name: "top/null", Typeflag: tar.TypeChar}},
-		"pipe":                 {top, {Name: "top/pipe", Typeflag: tar.TypeFifo}},
-		"through a link":       {top, link(tar.TypeSymlink, "top/l", "../mine"), {Name: "top/l/x"}},
-		"through the top link": {link(tar.TypeSymlink, "top", "mine"), {Name: "top/x"}},
-		"folder on a link":     {top, link(tar.TypeSymlink, "top/l", "../mine"), {Name: "top/l/", Typeflag: tar.TypeDir}},
-		"hard link out":        {top, link(tar.TypeLink, "top/l", "mine/file")},
-		"hard link via a link": {top, link(tar.TypeSymlink, "top/l", "../mine"), link(tar.TypeLink, "top/h", "top/l/file")},
+		"empty":                   {},
+		"parent":                  {{Name: "../x"}},
+		"parent within":           {top, {Name: "top/../mine/x"}},
+		"absolute":                {{Name: "/x"}},
+		"unnamed":                 {{Name: "./", Typeflag: tar.TypeDir}, {Name: "./mine/x"}},
+		"second item":             {top, {Name: "mine/x"}},
+		"device":                  {top, {Name: "top/null", Typeflag: tar.TypeChar}},
+		"pipe":                    {top, {Name: "top/pipe", Typeflag: tar.TypeFifo}},
+		"through a symlink":       {top, entry(tar.TypeSymlink, "top/l", "../mine"), {Name: "top/l/x"}},
+		"through the top symlink": {entry(tar.TypeSymlink, "top", "mine"), {Name: "top/x"}},
+		"folder on a symlink":     {top, entry(tar.TypeSymlink, "top/l", "../mine"), {Name: "top/l/", Typeflag: tar.TypeDir}},
+		"hard link out":           {top, entry(tar.TypeLink, "top/l", "mine/file")},
+		"hard link via a symlink": {top, entry(tar.TypeSymlink, "top/l", "../mine"), entry(tar.TypeLink, "top/h", "top/l/file")},
 	} {
 		root := folder(t, "mkdir mine; echo mine > mine/file")
 		before := tree(t, root)
@@ -139,7 +139,7 @@ func TestHostileArchivesChangeNothingElse(t *testing.T) {
 	}
 
 	root := folder(t, "echo mine > file")
-	must(t, archive.Unpack(build(t, top, link(tar.TypeSymlink, "top/l", "../file"), tar.Header{Name: "top/l", Mode: 0o6777}), root, "."))
+	must(t, archive.Unpack(build(t, top, entry(tar.TypeSymlink, "top/l", "../file"), tar.Header{Name: "top/l", Mode: 0o6777}), root, "."))
 	if got := tree(t, root); got["file"] != "-rw-r--r-- mine\n" || got["top/l"] != "-rwxrwxr-x " {
 		t.Errorf("a setuid file over a link gave %q", got)
 	}

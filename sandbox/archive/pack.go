@@ -16,8 +16,8 @@ import (
 	"github.com/squadplane/squad/sandbox/files/safefile"
 )
 
-// Pack writes name, a path in root, as an archive whose top-level item has its base name. Links
-// stay links. Pipes, sockets and devices inside a folder are left out. After an error the archive
+// Pack writes name, a path in root, as an archive whose top-level item has its base name. Symlinks
+// stay symlinks. Pipes, sockets and devices inside a folder are left out. After an error the archive
 // has no end marker, so Unpack will not take it for whole.
 func Pack(w io.Writer, root *os.Root, name string) error {
 	full, err := filepath.Abs(filepath.Join(root.Name(), name))
@@ -53,7 +53,7 @@ func (p Packer) Folder(name string) error {
 // Close marks the archive as whole.
 func (p Packer) Close() error { return p.out.Close() }
 
-// Add adds name, a path in root, and all that it holds, under the name as.
+// Add adds name, a path in root, and all that it contains, under the name as.
 func (p Packer) Add(root *os.Root, name, as string) error {
 	info, err := root.Lstat(name)
 	switch {

@@ -15,7 +15,7 @@ import (
 	"github.com/squadplane/squad/sandbox/files/safefile"
 )
 
-// ErrInvalid marks an archive that is damaged, cut short, or holds something that is refused.
+// ErrInvalid marks an archive that is damaged, cut short, or contains something that is refused.
 var ErrInvalid = errors.New("bad archive")
 
 const (
@@ -25,7 +25,7 @@ const (
 )
 
 // Unpack puts the archive's one top-level item at dest, a path in root, or inside dest if that is
-// a folder. Folders merge and files are replaced whole. Links are made as they are, wherever they
+// a folder. Folders merge and files are replaced whole. Symlinks are made as they are, wherever they
 // point, but nothing is ever written through one. Entries before an error stay in place.
 func Unpack(r io.Reader, root *os.Root, dest string) error {
 	in := tar.NewReader(uncut{r})
@@ -184,7 +184,7 @@ func (u *unpacker) place(h *tar.Header) error {
 	return invalid("%q is not a file, a folder or a link", h.Name)
 }
 
-// folder makes name unless it is a folder already. A link to one does not count.
+// folder makes name unless it is a folder already. A symlink to one does not count.
 func (u *unpacker) folder(name string) error {
 	if u.folders[name] {
 		return nil
@@ -216,8 +216,8 @@ func (u *unpacker) setModes() error {
 	return nil
 }
 
-// uncut makes the end of the stream an error. A tar reader stops at the end marker, but would also
-// take a stream cut between two entries for whole.
+// uncut turns the end of the stream into an error. A tar reader stops at the end marker, but would also
+// accept a stream that was cut between two entries.
 type uncut struct{ r io.Reader }
 
 func (u uncut) Read(p []byte) (int, error) {

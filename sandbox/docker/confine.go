@@ -17,28 +17,28 @@ import (
 	"github.com/squadplane/squad/sandbox/link"
 )
 
-// LabelJob marks a throw-away container. Its value names the Runtime that waits for it.
-const LabelJob = "squad.job"
+// LabelThrowaway marks a throw-away container. Its value names the Runtime that waits for it. Containers
+// that an older release left behind have the same label.
+const LabelThrowaway = "squad.job"
 
 const (
-	// jobProcesses leaves room for the OCI runtime's own threads, which a limit of one would not.
-	jobProcesses = 32
-	// jobScript has the kernel refuse every fork. Its CPU limit ends a busy job that the plane,
-	// having died, cannot.
-	jobScript = `ulimit -u 0 -c 0 -t "$0" && exec "$@"`
-	// jobPatience bounds the calls to the engine that a stop must not cut short.
-	jobPatience = time.Minute
+	// confinedProcesses leaves room for the OCI runtime's own threads, which a limit of one would not.
+	confinedProcesses = 32
+	// confineScript makes the kernel refuse every fork. Its CPU limit ends a busy process even if the plane has died.
+	confineScript = `ulimit -u 0 -c 0 -t "$0" && exec "$@"`
+	// steadyTimeout limits the calls to the engine that must finish even if the caller cancels.
+	steadyTimeout = time.Minute
 )
 
 // Confine implements sandbox.Runtime.
-func (r *Runtime) Confine(ctx context.Context, agent string, spec sandbox.Spec, job sandbox.Job) (exit sandbox.Exit, err error) {
+func (r *Runtime) Confine(ctx context.Context, agent string, spec sandbox.Spec, proc sandbox.Confined) (exit sandbox.Exit, err error) {
 	err = r.with(ctx, func(e *engine) error {
-		id, err := r.createJob(ctx, e, agent, spec, job)
+		id, err := r.createConfined(ctx, e, agent, spec, proc)
 		if err != nil {
 			return err
 		}
-		if exit, err = e.runJob(ctx, id, job); err != nil {
-			cleaning, cancel := context.WithTimeout(context.WithoutCancel(ctx), jobPatience)
+		if exit, err = e.runConfined(ctx, id, proc); err != nil {
+			cleaning, cancel := context.WithTimeout(context.WithoutCancel(ctx), steadyTimeout)
 			defer cancel()
 			_ = e.discard(cleaning, id) // or else when the engine is next listed
 		}
@@ -47,37 +47,37 @@ func (r *Runtime) Confine(ctx context.Context, agent string, spec sandbox.Spec, 
 	return exit, err
 }
 
-func (r *Runtime) createJob(ctx context.Context, e *engine, agent string, spec sandbox.Spec, job sandbox.Job) (string, error) {
-	imageID, err := e.images.Ensure(ctx, spec.Image, spec.Packages, job.Progress)
+func (r *Runtime) createConfined(ctx context.Context, e *engine, agent string, spec sandbox.Spec, proc sandbox.Confined) (string, error) {
+	imageID, err := e.images.Ensure(ctx, spec.Image, spec.Packages, proc.Progress)
 	if err != nil {
 		return "", err
 	}
-	spec.Processes = jobProcesses
+	spec.Processes = confinedProcesses
 	host, err := r.hostConfig(ctx, e, agent, spec)
 	if err != nil {
 		return "", err
 	}
-	const temporary = "rw,noexec,nosuid,nodev,mode=1777" // what it holds counts as the job's memory
+	const temporary = "rw,noexec,nosuid,nodev,mode=1777" // its content counts as the process's memory
 	host.AutoRemove, host.ReadonlyRootfs, host.Mounts = true, true, nil
 	host.Tmpfs = map[string]string{"/tmp": temporary, sandbox.Scratch: temporary}
 	dir := "/"
 	for _, m := range r.mounts(agent) {
-		if m.Target == sandbox.Workspace && job.Access != sandbox.NoWorkspace {
-			m.ReadOnly = job.Access == sandbox.ReadWorkspace
+		if m.Target == sandbox.Workspace && proc.Access != sandbox.NoWorkspace {
+			m.ReadOnly = proc.Access == sandbox.ReadWorkspace
 			host.Mounts, dir = []mount.Mount{m}, m.Target
 		}
 	}
 	labels := r.labels(agent)
-	labels[LabelJob] = r.run
-	cpuSeconds := strconv.Itoa(int(job.Timeout.Seconds()) + 5)
+	labels[LabelThrowaway] = r.run
+	cpuSeconds := strconv.Itoa(int(proc.Timeout.Seconds()) + 5)
 	// A cancelled request could still make the container, and nobody would know its ID.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), jobPatience)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), steadyTimeout)
 	defer cancel()
 	created, err := e.ContainerCreate(ctx, &container.Config{
 		Image:      imageID,
 		Hostname:   hostname,
 		User:       user(link.AgentUID),
-		Entrypoint: append([]string{"bash", "-c", jobScript, cpuSeconds}, job.Argv...),
+		Entrypoint: append([]string{"bash", "-c", confineScript, cpuSeconds}, proc.Argv...),
 		WorkingDir: dir,
 		// Numerical libraries would otherwise fail on their first thread.
 		Env:         []string{"HOME=" + sandbox.Home, "USER=agent", "LC_CTYPE=C.UTF-8", "OMP_NUM_THREADS=1", "OPENBLAS_NUM_THREADS=1"},
@@ -88,11 +88,11 @@ func (r *Runtime) createJob(ctx context.Context, e *engine, agent string, spec s
 	return created.ID, err
 }
 
-func (e *engine) runJob(ctx context.Context, id string, job sandbox.Job) (exit sandbox.Exit, _ error) {
+func (e *engine) runConfined(ctx context.Context, id string, proc sandbox.Confined) (exit sandbox.Exit, _ error) {
 	if err := ctx.Err(); err != nil {
 		return exit, err
 	}
-	steady, cancel := context.WithTimeout(context.WithoutCancel(ctx), job.Timeout+jobPatience)
+	steady, cancel := context.WithTimeout(context.WithoutCancel(ctx), proc.Timeout+steadyTimeout)
 	defer cancel()
 	stream, err := e.ContainerAttach(steady, id, container.AttachOptions{Stream: true, Stdin: true, Stdout: true, Stderr: true})
 	if err != nil {
@@ -104,12 +104,12 @@ func (e *engine) runJob(ctx context.Context, id string, job sandbox.Job) (exit s
 	if err := e.ContainerStart(steady, id, container.StartOptions{}); err != nil {
 		return exit, err
 	}
-	limited, stop := context.WithTimeout(ctx, job.Timeout)
+	limited, stop := context.WithTimeout(ctx, proc.Timeout)
 	defer stop()
 	spare := context.AfterFunc(limited, func() { _ = e.ContainerKill(steady, id, "KILL") }) // it may have just ended
 	go func() {
-		if job.Stdin != nil {
-			_, _ = io.Copy(stream.Conn, job.Stdin) // a job need not read it all
+		if proc.Stdin != nil {
+			_, _ = io.Copy(stream.Conn, proc.Stdin) // the process need not read it all
 		}
 		_ = stream.CloseWrite()
 	}()
@@ -131,7 +131,7 @@ func (e *engine) runJob(ctx context.Context, id string, job sandbox.Job) (exit s
 	return exit, err
 }
 
-// discard removes a job's container, even one that is already removing itself.
+// discard removes a throw-away container, even one that is already removing itself.
 func (e *engine) discard(ctx context.Context, id string) error {
 	err := e.remove(ctx, id)
 	if errdefs.IsConflict(err) {
@@ -148,12 +148,12 @@ func (e *engine) discard(ctx context.Context, id string) error {
 	return err
 }
 
-// discardJobs removes an agent's jobs, which would keep its workspace in use.
-func (r *Runtime) discardJobs(ctx context.Context, e *engine, agent string) error {
-	jobs, err := e.ContainerList(ctx, container.ListOptions{All: true, Filters: filters.NewArgs(
-		filters.Arg("label", LabelPlane+"="+r.plane), filters.Arg("label", LabelAgent+"="+agent), filters.Arg("label", LabelJob))})
-	for _, job := range jobs {
-		err = errors.Join(err, e.discard(ctx, job.ID))
+// discardThrowaways removes an agent's throw-away containers, which would keep its workspace in use.
+func (r *Runtime) discardThrowaways(ctx context.Context, e *engine, agent string) error {
+	found, err := e.ContainerList(ctx, container.ListOptions{All: true, Filters: filters.NewArgs(
+		filters.Arg("label", LabelPlane+"="+r.plane), filters.Arg("label", LabelAgent+"="+agent), filters.Arg("label", LabelThrowaway))})
+	for _, c := range found {
+		err = errors.Join(err, e.discard(ctx, c.ID))
 	}
 	return err
 }

@@ -56,8 +56,8 @@ func (r *Runtime) prepare(ctx context.Context, e *engine, agent string, spec san
 	}
 	labels := r.labels(agent)
 	labels[labelSpec], labels[labelGuest] = fingerprint(spec), guest
-	// The engine would finish a cancelled request after the plane had stopped looking.
-	creating, cancel := context.WithTimeout(context.WithoutCancel(ctx), jobPatience)
+	// Not cancellable: the engine would make the container anyway, and the plane would not know of it.
+	creating, cancel := context.WithTimeout(context.WithoutCancel(ctx), steadyTimeout)
 	defer cancel()
 	created, err := e.ContainerCreate(creating, &container.Config{
 		Image:       imageID,
@@ -68,7 +68,7 @@ func (r *Runtime) prepare(ctx context.Context, e *engine, agent string, spec san
 		Env:         append(environment(), trustVariables()...),
 		Labels:      labels,
 		Healthcheck: &container.HealthConfig{Test: []string{"NONE"}},
-		StopSignal:  "SIGKILL", // the guest heeds no signal that the agent could send too
+		StopSignal:  "SIGKILL", // the guest ignores every other signal, since the agent could send those
 	}, host, nil, nil, r.Name(agent))
 	if err != nil {
 		return "", err

@@ -39,7 +39,7 @@ const (
 type Runtime struct {
 	plane    string
 	guestDir string
-	run      string // tells this Runtime's jobs from those of one that died
+	run      string // tells this Runtime's throw-away containers from those that a dead one left
 
 	mu     sync.Mutex
 	engine *engine
@@ -52,7 +52,7 @@ type engine struct {
 	guest  *guestFile
 }
 
-// New returns the runtime of a plane. guestDir holds squad-guest-linux-ARCH. Docker is not
+// New returns the runtime of a plane. guestDir contains squad-guest-linux-ARCH. Docker is not
 // contacted until it is needed.
 func New(planeID, guestDir string) *Runtime {
 	return &Runtime{plane: planeID, guestDir: guestDir, run: rand.Text()}
@@ -149,7 +149,7 @@ func (r *Runtime) Watch(ctx context.Context, listed func([]sandbox.Instance), st
 		}
 		var instances []sandbox.Instance
 		for _, c := range all {
-			switch run := c.Labels[LabelJob]; {
+			switch run := c.Labels[LabelThrowaway]; {
 			case run == "":
 				instances = append(instances, sandbox.Instance{Agent: c.Labels[LabelAgent], Running: c.State == container.StateRunning || c.State == container.StatePaused})
 			case run != r.run || c.State == container.StateExited:
@@ -160,7 +160,7 @@ func (r *Runtime) Watch(ctx context.Context, listed func([]sandbox.Instance), st
 		for {
 			select {
 			case event := <-starts:
-				if labels := event.Actor.Attributes; labels[LabelJob] == "" {
+				if labels := event.Actor.Attributes; labels[LabelThrowaway] == "" {
 					started(labels[LabelAgent])
 				}
 			case err := <-failed:
@@ -211,7 +211,7 @@ func (r *Runtime) Attach(ctx context.Context, agent string, spec sandbox.Spec) (
 func (r *Runtime) Open(ctx context.Context, agent string, spec sandbox.Spec, progress func(string)) (stream io.ReadWriteCloser, err error) {
 	err = r.with(ctx, func(e *engine) error {
 		id, err := r.prepare(ctx, e, agent, spec, progress)
-		// A container that a squadd asked for as it died holds the name before it can be found.
+		// If an earlier squadd died while creating the container, the name is taken before the container can be found.
 		retry := backoff.Policy{First: 100 * time.Millisecond, Longest: 15 * time.Second}
 		for pause := retry.First; errdefs.IsConflict(err) && pause < retry.Longest; pause = retry.Next(pause) {
 			backoff.Sleep(ctx, pause)
@@ -248,7 +248,7 @@ func (r *Runtime) Remove(ctx context.Context, agent string, purge bool) error {
 			err = e.remove(ctx, c.ID)
 		}
 		if err == nil {
-			err = r.discardJobs(ctx, e, agent)
+			err = r.discardThrowaways(ctx, e, agent)
 		}
 		if err != nil || !purge {
 			return err
@@ -278,7 +278,7 @@ func (e *engine) remove(ctx context.Context, id string) error {
 	return err
 }
 
-// awaitRemoval waits out a removal that is under way, such as one that a squadd asked for as it died.
+// awaitRemoval waits for a removal that is under way, such as one that an earlier squadd began before it died.
 func (e *engine) awaitRemoval(ctx context.Context, id string) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()

@@ -57,15 +57,15 @@ func (r *Runtime) WriteHome(ctx context.Context, agent string, archive io.Reader
 	})
 }
 
-// withVolumes gives use a container that has an agent's volumes and never runs. The agent's own
-// will not do: it may not exist, and the engine locks a container for the length of a copy.
+// withVolumes calls use with a container that has an agent's volumes and never runs. The agent's own
+// container may not exist, and the engine would lock it for the whole copy.
 func (r *Runtime) withVolumes(ctx context.Context, e *engine, agent string, use func(id string) error) error {
 	imageID, err := e.images.Empty(ctx)
 	if err != nil {
 		return classify(err)
 	}
 	labels := r.labels(agent)
-	labels[LabelJob] = r.run
+	labels[LabelThrowaway] = r.run
 	steady := context.WithoutCancel(ctx)
 	created, err := e.ContainerCreate(steady, &container.Config{Image: imageID, Cmd: []string{"none"}, Labels: labels},
 		&container.HostConfig{NetworkMode: "none", Mounts: r.mounts(agent)}, nil, nil, "")

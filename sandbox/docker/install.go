@@ -25,8 +25,7 @@ import (
 
 const guestPath = link.GuestPath
 
-// guestFile is the guest program for an engine's architecture. It is streamed from disk, never
-// held in memory.
+// guestFile is the guest program for an engine's architecture. It is streamed from disk, to save memory.
 type guestFile struct {
 	path string
 	mu   sync.Mutex
@@ -126,7 +125,7 @@ func (e *engine) install(ctx context.Context, id, authority string) error {
 	return e.CopyToContainer(ctx, id, "/", archive, container.CopyToContainerOptions{})
 }
 
-// readFile returns a small file of the image, or nothing if it is missing or a link.
+// readFile returns a small file of the image, or nothing if it is missing or a symlink.
 func (e *engine) readFile(ctx context.Context, id, path string) ([]byte, error) {
 	body, _, err := e.CopyFromContainer(ctx, id, path)
 	if errdefs.IsNotFound(err) {

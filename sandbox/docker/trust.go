@@ -9,7 +9,7 @@ const (
 	redHatBundlePath = "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem"
 )
 
-// trustVariables reach the runtimes that bring a store of their own.
+// trustVariables point the language runtimes that have their own certificate store at ours.
 func trustVariables() []string {
 	return []string{
 		"SSL_CERT_FILE=" + bundlePath, "CURL_CA_BUNDLE=" + bundlePath, "GIT_SSL_CAINFO=" + bundlePath,
@@ -19,7 +19,7 @@ func trustVariables() []string {
 	}
 }
 
-// bundle returns the image's authorities, which tunnels still need, and one more.
+// bundle returns the image's certificate authorities, which tunnels still need, with the proxy's added.
 func (e *engine) bundle(ctx context.Context, id, authority string) (string, error) {
 	own, err := e.readFile(ctx, id, bundlePath)
 	if err == nil && len(own) == 0 {

@@ -1,5 +1,5 @@
 // Package files does an agent's file work inside its sandbox, confined to its home even through
-// links. The guest runs Serve; the plane uses a Client, which trusts nothing that comes back.
+// symlinks. The guest runs Serve; the plane uses a Client, which trusts nothing that comes back.
 //
 // A relative path starts at the workspace, and ~ is the home.
 package files
@@ -57,7 +57,7 @@ func (c *Client) ReadGlob(ctx context.Context, patterns []string, maxFileBytes i
 	return found, err
 }
 
-// WriteFile replaces a file in one step, keeping its mode, or makes it and its folders. A link is
+// WriteFile replaces a file in one step, keeping its mode, or makes it and its folders. A symlink is
 // written through.
 func (c *Client) WriteFile(ctx context.Context, path string, data []byte) error {
 	_, err := c.fetch(ctx, request{Op: opWrite, Path: path}, bytes.NewReader(data), 0)
@@ -95,13 +95,13 @@ func (c *Client) WriteFrom(ctx context.Context, path string, content io.Reader) 
 	return err
 }
 
-// RemoveAll removes a file, a link or a folder, if it is there.
+// RemoveAll removes a file, a symlink or a folder, if it is there.
 func (c *Client) RemoveAll(ctx context.Context, path string) error {
 	_, err := c.fetch(ctx, request{Op: opRemove, Path: path}, nil, 0)
 	return err
 }
 
-// List returns what a folder holds, or the entry of a file.
+// List returns what a folder contains, or the entry of a file.
 func (c *Client) List(ctx context.Context, path string) (Listing, error) {
 	return ask[Listing](ctx, c, request{Op: opList, Path: path}, nil)
 }
@@ -119,7 +119,7 @@ func (c *Client) Complete(ctx context.Context, dir, word string) ([]string, erro
 	return words, err
 }
 
-// Grep searches a file, or a folder without its .git, binary files, links and what git ignores.
+// Grep searches a file, or a folder without its .git, binary files, symlinks and what git ignores.
 func (c *Client) Grep(ctx context.Context, path string, q Query) (Matches, error) {
 	return ask[Matches](ctx, c, request{Op: opGrep, Path: path, Query: q}, nil)
 }

@@ -104,7 +104,8 @@ func (e Edit) apply(file string) (Change, error) {
 	return change, nil
 }
 
-// usesCRLF says how the line that ends at lineEnd does so. A last line with no end follows the first.
+// usesCRLF reports whether the line that ends at lineEnd ends in CRLF. A last line with no ending is judged
+// by the first line.
 func usesCRLF(file string, lineEnd int) bool {
 	if lineEnd == len(file) {
 		lineEnd = strings.IndexByte(file[:min(len(file), sniffBytes)], '\n')

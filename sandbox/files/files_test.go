@@ -50,7 +50,7 @@ func (f *fixture) put(name, content string) {
 	must(f.t, os.WriteFile(f.path(name), []byte(content), 0o644))
 }
 
-func (f *fixture) link(name, target string) { must(f.t, os.Symlink(target, f.path(name))) }
+func (f *fixture) symlink(name, target string) { must(f.t, os.Symlink(target, f.path(name))) }
 
 func (f *fixture) get(name string) string {
 	data, err := os.ReadFile(f.path(name))
@@ -94,10 +94,10 @@ func (f *fixture) each(ctx context.Context, p string) map[string]error {
 func TestNothingLeavesTheHome(t *testing.T) {
 	f := newFixture(t, nil)
 	f.put("../../agent2/secret", "secret")
-	f.link("abs", f.outside)
-	f.link("rel", "../../outside")
-	f.link("file", f.outside+"/secret")
-	f.link("dangling", f.outside+"/new")
+	f.symlink("abs", f.outside)
+	f.symlink("rel", "../../outside")
+	f.symlink("file", f.outside+"/secret")
+	f.symlink("dangling", f.outside+"/new")
 	for _, p := range []string{"abs/secret", "rel/secret", "file", "dangling", "../../outside/secret", "~/../agent2/secret", f.outside + "/secret", "abs/new/x"} {
 		errs := f.each(t.Context(), p)
 		_, errs["list"] = f.List(t.Context(), p)
@@ -122,7 +122,7 @@ func TestNothingLeavesTheHome(t *testing.T) {
 	same(t, f.get("file"), "secret")
 }
 
-func TestLinkSwappedDuringARead(t *testing.T) {
+func TestSymlinkSwappedDuringARead(t *testing.T) {
 	f := newFixture(t, map[string]string{"real/secret": "public"})
 	ctx, stop := context.WithCancel(t.Context())
 	var swapping sync.WaitGroup
@@ -143,13 +143,13 @@ func TestLinkSwappedDuringARead(t *testing.T) {
 	}
 }
 
-func TestLinksInsideTheHomeWork(t *testing.T) {
+func TestSymlinksInsideTheHomeWork(t *testing.T) {
 	f := newFixture(t, map[string]string{"../notes/a": "one"})
-	f.link("abs", f.home+"/notes")
-	f.link("rel", "../notes/a")
-	f.link("round", "../../agent/notes/a")
-	f.link("ahead", f.home+"/notes/later")
-	f.link("loop", "loop")
+	f.symlink("abs", f.home+"/notes")
+	f.symlink("rel", "../notes/a")
+	f.symlink("round", "../../agent/notes/a")
+	f.symlink("ahead", f.home+"/notes/later")
+	f.symlink("loop", "loop")
 	for _, p := range []string{"abs/a", "rel", "round", "~/notes/a", f.home + "/notes/a", "abs/../notes/a"} {
 		data, err := f.ReadFile(t.Context(), p, 100)
 		must(t, err)
@@ -284,7 +284,7 @@ func TestEdit(t *testing.T) {
 
 func TestReadGlob(t *testing.T) {
 	f := newFixture(t, map[string]string{"../.self/soul.md": "kind", "../.self/skills/a/SKILL.md": "too long", "../.self/skills/stray": "", "b/SKILL.md": "b"})
-	f.link("../.self/skills/b", f.path("b"))
+	f.symlink("../.self/skills/b", f.path("b"))
 	found, err := f.ReadGlob(t.Context(), []string{"~/.self/soul.md", ".self/*.md", ".self/skills/*/SKILL.md", "none/*"}, 4)
 	must(t, err)
 	same(t, found, []File{{".self/soul.md", []byte("kind"), false}, {".self/skills/a/SKILL.md", []byte("too "), true}, {".self/skills/b/SKILL.md", []byte("b"), false}})
@@ -292,7 +292,7 @@ func TestReadGlob(t *testing.T) {
 
 func TestComplete(t *testing.T) {
 	f := newFixture(t, map[string]string{"src/a b": "", "sum": "", ".secret": "", "s\xff": ""})
-	f.link("short", f.path("src"))
+	f.symlink("short", f.path("src"))
 	for in, want := range map[[2]string][]string{
 		{"", ""}: {"short/", "src/", "sum"}, {"", "."}: {".secret"}, {"", "src/"}: {"src/a b"},
 		{f.path("src"), "../su"}: {"../sum"}, {"src", "~/w"}: {"~/workspace/"}, {"", "~"}: {"~/"},

@@ -30,7 +30,7 @@ const (
 type Query struct {
 	// Pattern is a regular expression in RE2 syntax.
 	Pattern string
-	// Glob picks files by name or, if it holds a slash, by path. A leading ! picks the others.
+	// Glob picks files by name or, if it contains a slash, by path. A leading ! picks the others.
 	Glob       string
 	IgnoreCase bool
 }

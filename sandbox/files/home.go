@@ -11,9 +11,9 @@ import (
 )
 
 const (
-	workspace = "workspace"
-	maxLinks  = 40
-	maxPath   = 4096
+	workspace   = "workspace"
+	maxSymlinks = 40
+	maxPath     = 4096
 )
 
 // home is the folder that all work is confined to.
@@ -33,13 +33,14 @@ func absolute(home, p string) string {
 	return home + "/" + workspace + "/" + p
 }
 
-// resolve turns a path into a name in h.root, which need not exist. It follows links itself only
-// because os.Root refuses absolute ones: safety rests on the root, whatever changes meanwhile.
+// resolve turns a path into a name in h.root, which need not exist. It follows symlinks itself only because
+// os.Root refuses absolute ones. It is os.Root that keeps access inside the home, even if a symlink changes
+// meanwhile.
 func (h home) resolve(p string) (string, error) {
 	if len(p) > maxPath || strings.ContainsRune(p, 0) {
 		return "", fail(fs.ErrInvalid, "a path must be at most %d bytes long and hold no NUL", maxPath)
 	}
-	at, rest, links := "/", absolute(h.dir, p), 0
+	at, rest, symlinks := "/", absolute(h.dir, p), 0
 	for rest != "" {
 		var step string
 		step, rest, _ = strings.Cut(rest, "/")
@@ -50,9 +51,9 @@ func (h home) resolve(p string) (string, error) {
 		}
 		target, err := h.root.Readlink(name)
 		if err != nil {
-			continue // Not a link. Anything else that is wrong shows when the name is used.
+			continue // Not a symlink. Anything else that is wrong shows when the name is used.
 		}
-		if links++; links > maxLinks {
+		if symlinks++; symlinks > maxSymlinks {
 			return "", &fs.PathError{Op: "open", Path: p, Err: syscall.ELOOP}
 		}
 		if at, rest = path.Dir(at), target+"/"+rest; path.IsAbs(target) {
@@ -63,13 +64,13 @@ func (h home) resolve(p string) (string, error) {
 	switch {
 	case inside:
 		return name, nil
-	case links > 0:
+	case symlinks > 0:
 		return "", fail(ErrOutside, "%s leads through a link to %s, outside the home folder %s", p, at, h.dir)
 	}
 	return "", fail(ErrOutside, "%s is outside the home folder %s", p, h.dir)
 }
 
-// resolveItem is resolve, except that a link at the end is itself meant. A final slash follows it.
+// resolveItem is resolve, except that it does not follow a symlink at the end unless a slash comes after it.
 func (h home) resolveItem(p string) (string, error) {
 	dir, base := path.Split(p)
 	if base == "" || base == "." || base == ".." || p == "~" {

@@ -14,7 +14,7 @@ type Entry struct {
 	Name string
 	Mode fs.FileMode
 	Size int64
-	// Target is where a link points.
+	// Target is where a symlink points.
 	Target string
 }
 

@@ -11,7 +11,7 @@ import (
 // prefilter rules out text that a pattern cannot match by looking for plain strings, which is many
 // times quicker than running the pattern.
 type prefilter struct {
-	// anyOf are in lower case. Every match holds one of them; with none, nothing is ruled out.
+	// anyOf are in lower case. Every match contains one of them; with none, nothing is ruled out.
 	anyOf   [][]byte
 	lowered []byte
 }

@@ -202,7 +202,7 @@ func (h home) readGlob(ctx context.Context, patterns []string, limit int) ([]Fil
 	return found, nil
 }
 
-// glob is fs.Glob over paths from the home, with links resolved and no wait on a pipe.
+// glob is fs.Glob over paths from the home, with symlinks resolved and no wait on a pipe.
 func (h home) glob(pattern string) []string {
 	matches := []string{"."}
 	for step := range strings.SplitSeq(path.Clean(pattern), "/") {
@@ -224,7 +224,7 @@ func (h home) glob(pattern string) []string {
 	return matches
 }
 
-// names returns what a folder holds, in order.
+// names returns what a folder contains, in order.
 func (h home) names(p string) ([]string, error) {
 	dir, err := h.resolve(p)
 	if err != nil {

@@ -24,7 +24,7 @@ func (h home) trim(dir, pattern string, keepBytes int) error {
 		fs.FileInfo
 	}
 	var all []found
-	// A walk, unlike a glob, never opens a pipe or follows a link.
+	// A walk, unlike a glob, never opens a pipe or follows a symlink.
 	err = fs.WalkDir(h.root.FS(), top, func(name string, entry fs.DirEntry, err error) error {
 		if matches, _ := path.Match(path.Join(top, pattern), name); err == nil && matches && entry.Type().IsRegular() {
 			if info, err := entry.Info(); err == nil {

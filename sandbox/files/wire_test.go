@@ -18,7 +18,7 @@ import (
 func TestCopyBothWays(t *testing.T) {
 	big := strings.Repeat("0123456789", 50_000)
 	f := newFixture(t, map[string]string{"src/big": big, "into/other": ""})
-	f.link("alias", f.path("src"))
+	f.symlink("alias", f.path("src"))
 	var packed bytes.Buffer
 	must(t, f.Download(t.Context(), "alias/", &packed))
 	must(t, f.Upload(t.Context(), "into", bytes.NewReader(packed.Bytes())))

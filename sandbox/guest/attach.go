@@ -14,25 +14,25 @@ import (
 	"github.com/squadplane/squad/sandbox/link"
 )
 
-func doorAddress() *net.UnixAddr { return &net.UnixAddr{Net: "unix", Name: "@squad-guest"} }
+func attachAddress() *net.UnixAddr { return &net.UnixAddr{Net: "unix", Name: "@squad-guest"} }
 
 // Attach hands this process's stdin and stdout to the guest, so that no byte of the link has
 // to be relayed, and stays until the guest is done with them.
 func Attach() error {
 	deadline := time.Now().Add(10 * time.Second)
-	door, err := net.DialUnix("unix", nil, doorAddress())
+	conn, err := net.DialUnix("unix", nil, attachAddress())
 	for err != nil {
 		if time.Now().After(deadline) {
 			return err
 		}
 		time.Sleep(2 * time.Millisecond) // the guest is still starting
-		door, err = net.DialUnix("unix", nil, doorAddress())
+		conn, err = net.DialUnix("unix", nil, attachAddress())
 	}
-	defer door.Close()
-	if _, _, err := door.WriteMsgUnix([]byte{0}, unix.UnixRights(0, 1), nil); err != nil {
+	defer conn.Close()
+	if _, _, err := conn.WriteMsgUnix([]byte{0}, unix.UnixRights(0, 1), nil); err != nil {
 		return err
 	}
-	_, err = io.Copy(io.Discard, door)
+	_, err = io.Copy(io.Discard, conn)
 	return err
 }
 
@@ -44,9 +44,9 @@ func (s stdio) Write(p []byte) (int, error) { return s.out.Write(p) }
 func (s stdio) Close() error                { return errors.Join(s.in.Close(), s.out.Close()) }
 
 // receiveStream takes what Attach sends. Only the runtime can start a process as its user.
-func receiveStream(door *net.UnixConn) (io.ReadWriteCloser, error) {
+func receiveStream(conn *net.UnixConn) (io.ReadWriteCloser, error) {
 	var peer *unix.Ucred
-	err := control(door, func(fd int) (err error) {
+	err := control(conn, func(fd int) (err error) {
 		peer, err = unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
 		return err
 	})
@@ -54,7 +54,7 @@ func receiveStream(door *net.UnixConn) (io.ReadWriteCloser, error) {
 		return nil, errors.New("not the attach process")
 	}
 	oob := make([]byte, unix.CmsgSpace(2*4))
-	_, n, _, _, err := door.ReadMsgUnix(make([]byte, 1), oob)
+	_, n, _, _, err := conn.ReadMsgUnix(make([]byte, 1), oob)
 	if err != nil {
 		return nil, err
 	}

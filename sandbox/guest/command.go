@@ -18,16 +18,16 @@ const (
 	keptIDs     = 4096
 )
 
-// commands holds commands by ID, whichever link started them.
+// commands keeps commands by ID, whichever link started them.
 type commands struct {
 	shells shells
 
-	mu      sync.Mutex
-	byID    map[string]*command // nil for an ID that is spent but has no result
-	running int
-	ended   []*command // oldest first
-	held    int        // bytes of output in ended
-	spent   []string   // oldest first
+	mu          sync.Mutex
+	byID        map[string]*command // nil for an ID that is spent but has no result
+	running     int
+	ended       []*command // oldest first
+	outputBytes int        // bytes of output in ended
+	spent       []string   // oldest first
 }
 
 type command struct {
@@ -83,11 +83,11 @@ func (cs *commands) launch(c *command, req link.Request) error {
 	c.tree = s.tree
 	go func() {
 		cancelTimeout := c.limit(req.Timeout, s.exited)
-		held := drain(s.out, c.write)
+		stillOpen := drain(s.out, c.write)
 		status := <-s.exited
 		cancelTimeout()
 		cs.finish(c, status)
-		release(s.out, held)
+		release(s.out, stillOpen)
 	}()
 	return nil
 }
@@ -118,11 +118,11 @@ func (cs *commands) finish(c *command, status int) {
 	c.update(func() { c.result = &link.Result{Status: status, TimedOut: c.timedOut} })
 	cs.running--
 	cs.ended = append(cs.ended, c)
-	cs.held += c.output.Held()
-	for len(cs.ended) > keptResults || cs.held > keptBytes {
+	cs.outputBytes += c.output.Kept()
+	for len(cs.ended) > keptResults || cs.outputBytes > keptBytes {
 		oldest := cs.ended[0]
 		cs.ended[0], cs.ended = nil, cs.ended[1:]
-		cs.held -= oldest.output.Held()
+		cs.outputBytes -= oldest.output.Kept()
 		cs.spendLocked(oldest.id)
 	}
 }
@@ -136,7 +136,7 @@ func (cs *commands) spendLocked(id string) {
 	}
 }
 
-// kill also spends an unknown ID, in case it has overtaken the request to run it.
+// kill also marks an unknown ID as used, in case this request has overtaken the one to run it.
 func (cs *commands) kill(id string) link.Result {
 	cs.mu.Lock()
 	c, seen := cs.byID[id]
@@ -163,8 +163,8 @@ func (c *command) update(change func()) {
 	}
 }
 
-// follow sends the output from an offset until the command ends. A slow reader never holds the
-// command up: it misses the middle. A nil command is an unknown one.
+// follow sends the output from an offset until the command ends. A slow reader never delays the command: it
+// misses the middle of the output. A nil command is an unknown one.
 func (c *command) follow(ctx context.Context, w io.Writer, from int64) (link.Result, error) {
 	if c == nil {
 		return link.Result{Unknown: true}, nil

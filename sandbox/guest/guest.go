@@ -47,7 +47,7 @@ func Serve(agent string) error {
 		return err
 	}
 	// Both addresses are taken before any command could take them.
-	door, err := net.ListenUnix("unix", doorAddress())
+	listener, err := net.ListenUnix("unix", attachAddress())
 	if err != nil {
 		return err
 	}
@@ -71,10 +71,10 @@ func Serve(agent string) error {
 	if noBash != nil {
 		g.hello.Fault = "the image has no bash on its PATH; set sandbox.image to one that has"
 	} else {
-		furnish(procs, agent)
+		setUpHome(procs, agent)
 	}
 	for {
-		conn, err := door.AcceptUnix()
+		conn, err := listener.AcceptUnix()
 		if err != nil {
 			time.Sleep(acceptPause)
 			continue
@@ -91,8 +91,8 @@ func harden() error {
 	runtime.GOMAXPROCS(1) // fewer wake-ups for each command, and less memory
 	debug.SetGCPercent(50)
 
-	// The kernel spares a first process only the signals that it has no handler for. They are
-	// caught rather than ignored, because commands would inherit the ignoring.
+	// The kernel protects a first process only from signals that it has no handler for, and Go installs
+	// handlers. They are caught rather than ignored, because commands would inherit the ignoring.
 	dropped := make(chan os.Signal, 1)
 	for s := syscall.SIGHUP; s <= syscall.SIGSYS; s++ {
 		if s != syscall.SIGCHLD && s != syscall.SIGURG {
@@ -115,9 +115,9 @@ func harden() error {
 	return unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)
 }
 
-func (g *guest) serveLink(door *net.UnixConn) {
-	defer door.Close()
-	stream, err := receiveStream(door)
+func (g *guest) serveLink(attach *net.UnixConn) {
+	defer attach.Close()
+	stream, err := receiveStream(attach)
 	if err != nil {
 		return
 	}
@@ -129,7 +129,7 @@ func (g *guest) serveLink(door *net.UnixConn) {
 	defer mux.Close()
 	go func() {
 		// The attach process says nothing more; this returns when it dies.
-		_, _ = door.Read(make([]byte, 1))
+		_, _ = attach.Read(make([]byte, 1))
 		_ = mux.Close()
 	}()
 	g.egress.use(mux)

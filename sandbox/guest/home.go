@@ -8,8 +8,8 @@ import (
 	"github.com/squadplane/squad/sandbox/link"
 )
 
-// furnishScript builds .self aside and renames it, so an interruption leaves no half of one.
-const furnishScript = `
+// setUpScript builds .self under another name and renames it, so an interruption cannot leave half of one.
+const setUpScript = `
 if [ ! -e .self ]; then
 	mkdir -p .self.new/skills .self.new/tools && : >>.self.new/soul.md && mv .self.new .self
 fi
@@ -20,15 +20,15 @@ git config --global init.defaultBranch || git config --global init.defaultBranch
 cd .self && git init -q && git add -A && git commit -q --allow-empty -m Begin
 `
 
-// furnish gives a new home its .self repository and a git identity. It is best effort: a
+// setUpHome gives a new home its .self repository and a git identity. It is best effort: a
 // sandbox whose disk is full must still start, so that it can be cleaned up.
-func furnish(procs *processes, agent string) {
+func setUpHome(procs *processes, agent string) {
 	if _, err := os.Lstat(link.Self + "/.git"); err == nil {
 		return
 	}
 	exited := make(chan struct{})
 	_, err := procs.start(launch{
-		argv: []string{"bash", "-c", furnishScript, "bash", agent}, dir: link.Home,
+		argv: []string{"bash", "-c", setUpScript, "bash", agent}, dir: link.Home,
 		stdio:  [3]int{procs.null, procs.null, procs.null},
 		onExit: func(int) { close(exited) },
 	})

@@ -16,7 +16,7 @@ import (
 	"github.com/squadplane/squad/sandbox/link"
 )
 
-// pollable wraps a descriptor so that deadlines work and a read holds no thread.
+// pollable wraps a descriptor so that deadlines work and a read blocks no thread.
 func pollable(fd int) *os.File {
 	_ = unix.SetNonblock(fd, true)
 	return os.NewFile(uintptr(fd), "")
@@ -85,7 +85,7 @@ func linger(f *os.File) { _ = f.SetReadDeadline(time.Now().Add(lingerFor)) }
 
 // drain passes on what f yields until it ends, or until linger's time is up and all that was
 // written by then is read. It reports whether a background process still has the other end.
-func drain(f *os.File, sink func([]byte)) (held bool) {
+func drain(f *os.File, sink func([]byte)) (stillOpen bool) {
 	buf := buffers.Get().(*[link.Chunk]byte)
 	defer buffers.Put(buf)
 	for {
@@ -101,10 +101,10 @@ func drain(f *os.File, sink func([]byte)) (held bool) {
 		}
 	}
 	_ = control(f, func(fd int) error {
-		// No more than a pipe holds, or a chatty child would keep this going.
+		// At most the pipe's capacity, or a child that keeps writing would keep this going.
 		left, err := unix.FcntlInt(uintptr(fd), unix.F_GETPIPE_SZ, 0)
 		if err != nil {
-			left = 128 << 10 // more than a terminal holds
+			left = 128 << 10 // more than a terminal buffers
 		}
 		for left > 0 {
 			n, _ := unix.Read(fd, buf[:])
@@ -119,9 +119,10 @@ func drain(f *os.File, sink func([]byte)) (held bool) {
 	return true
 }
 
-// release closes a drained pipe, but not under a background process that SIGPIPE would kill.
-func release(f *os.File, held bool) {
-	if !held {
+// release closes a drained pipe. If a background process still writes to it, that waits until it is done,
+// or SIGPIPE would kill it.
+func release(f *os.File, stillOpen bool) {
+	if !stillOpen {
 		_ = f.Close()
 		return
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/squadplane/squad/sandbox/link"
 )
 
-// sessions holds the operator's processes, which last only as long as their link.
+// sessions keeps the operator's processes, which last only as long as their link.
 type sessions struct {
 	procs *processes
 	mu    sync.Mutex
@@ -86,9 +86,9 @@ func (ss *sessions) serve(ctx context.Context, conn *link.Conn, req link.Request
 	var drains sync.WaitGroup
 	for kind, f := range s.outputs {
 		drains.Go(func() {
-			held := drain(f, func(p []byte) { _ = link.WritePiece(conn, link.Piece{Kind: kind, Data: p}) })
+			stillOpen := drain(f, func(p []byte) { _ = link.WritePiece(conn, link.Piece{Kind: kind, Data: p}) })
 			if !s.terminal {
-				release(f, held)
+				release(f, stillOpen)
 			}
 		})
 	}

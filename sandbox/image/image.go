@@ -68,8 +68,8 @@ func (s *Store) Ensure(ctx context.Context, name string, packages []string, prog
 	return s.obtain(ctx, layered, func() error { return s.build(ctx, layered, name, list, progress) }, progress)
 }
 
-// Empty returns the ID of an image with no file, which needs no network to make. A container of
-// it cannot run, but can hold volumes for copying.
+// Empty returns the ID of an image with no file, which needs no network to make. A container of it cannot
+// run, but can mount volumes for copying.
 func (s *Store) Empty(ctx context.Context) (string, error) {
 	const name = "squad-empty:1"
 	quiet := func(string) {}

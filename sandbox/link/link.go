@@ -29,7 +29,7 @@ const (
 	Self      = Home + "/.self"
 
 	AgentUID = 1000
-	// AttachUID runs the process that holds a link open, so the agent's signals miss it.
+	// AttachUID is the user of the process that keeps a link open. The agent cannot signal it.
 	AttachUID = 64999
 	// ProxyAddress is where the guest listens for egress.
 	ProxyAddress = "127.0.0.1:3128"

@@ -66,7 +66,7 @@ type Result struct {
 	Busy       bool   `json:",omitempty"` // any process is
 }
 
-// Kind says what a frame holds.
+// Kind says what a frame contains.
 type Kind byte
 
 // The kinds of frame.

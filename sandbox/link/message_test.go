@@ -5,7 +5,7 @@ import (
 	"testing"
 )
 
-// Whatever a guest sends, the plane holds no more than its limit, and keeps the bytes in order.
+// Whatever a guest sends, the plane keeps no more than its limit, and keeps the bytes in order.
 func FuzzWhatAGuestSends(f *testing.F) {
 	frames := func(pieces ...Piece) []byte {
 		var b bytes.Buffer
@@ -38,8 +38,8 @@ func FuzzWhatAGuestSends(f *testing.F) {
 			}
 			return err
 		})
-		if text, dropped := output.Bytes(); output.Held() > MaxOutput || len(text) > MaxOutput || dropped < 0 || output.Total() > MaxOutput && !bytes.HasSuffix(text, last) {
-			t.Fatalf("it holds %d bytes and gives %d, with %d dropped", output.Held(), len(text), dropped)
+		if text, dropped := output.Bytes(); output.Kept() > MaxOutput || len(text) > MaxOutput || dropped < 0 || output.Total() > MaxOutput && !bytes.HasSuffix(text, last) {
+			t.Fatalf("it keeps %d bytes and gives %d, with %d dropped", output.Kept(), len(text), dropped)
 		}
 		if err != nil {
 			return

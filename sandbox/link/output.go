@@ -29,8 +29,8 @@ func index(offset int64) int {
 // Total is how many bytes the command has written.
 func (o *Output) Total() int64 { return o.total }
 
-// Held is how many of them are in memory.
-func (o *Output) Held() int { return len(o.buf) }
+// Kept is how many of those bytes are in memory.
+func (o *Output) Kept() int { return len(o.buf) }
 
 // Append adds to the end.
 func (o *Output) Append(p []byte) {
@@ -65,7 +65,7 @@ func (o *Output) Add(p Piece) error {
 	return nil
 }
 
-// Next copies out the first piece still held at or after an offset. It is empty at the end.
+// Next copies out the first piece still in memory at or after an offset. It is empty at the end.
 func (o *Output) Next(offset int64) Piece {
 	if offset >= o.total {
 		return Piece{Kind: Stdout, Offset: offset}

@@ -18,10 +18,10 @@ const (
 // wakes each process that the engine relays it through. It refuses pings, which a link never
 // uses and which yamux would answer with a goroutine each.
 type wire struct {
-	in     *bufio.Reader
-	unread int64 // bytes left of the incoming frame
-	out    io.WriteCloser
-	held   []byte // a header waiting for its body
+	in      *bufio.Reader
+	unread  int64 // bytes left of the incoming frame
+	out     io.WriteCloser
+	pending []byte // a header waiting for its body
 }
 
 func bodySize(header []byte) int64 {
@@ -48,21 +48,21 @@ func (w *wire) Read(p []byte) (int, error) {
 }
 
 func (w *wire) Write(p []byte) (int, error) {
-	awaited := len(w.held) == 0 && len(p) == muxHeaderSize && bodySize(p) > 0
+	awaited := len(w.pending) == 0 && len(p) == muxHeaderSize && bodySize(p) > 0
 	if awaited {
-		w.held = append(w.held, p...)
+		w.pending = append(w.pending, p...)
 		return len(p), nil
 	}
 	// Copying a large body would cost more than the write that it saves.
 	if len(p) > 2*Chunk {
-		if _, err := w.out.Write(w.held); err != nil {
+		if _, err := w.out.Write(w.pending); err != nil {
 			return 0, err
 		}
-		w.held = w.held[:0]
+		w.pending = w.pending[:0]
 		return w.out.Write(p)
 	}
-	frame := append(w.held, p...) //nolint:gocritic // the buffer is kept for the next frame
-	w.held = frame[:0]
+	frame := append(w.pending, p...) //nolint:gocritic // the buffer is kept for the next frame
+	w.pending = frame[:0]
 	if _, err := w.out.Write(frame); err != nil {
 		return 0, err
 	}

@@ -23,7 +23,7 @@ type line struct {
 	help    bool
 }
 
-// parse sorts words into a line. With an error, the line holds what came before it.
+// parse sorts words into flags and arguments. On an error, the line has the words read so far.
 func parse(root *command, words []string) (*line, error) {
 	l := &line{command: root}
 	for len(words) > 0 {
@@ -69,7 +69,7 @@ func (l *line) mistakenFlag(word string) bool {
 	if l.command.most != unlimited || len(l.args) == 0 {
 		return true
 	}
-	// Within free text it is text, unless it follows a quoted message or is a slip for a flag.
+	// Inside free text, a word with a dash is text, unless it follows a quoted message or looks like a mistyped flag.
 	return hasSpace(l.args[len(l.args)-1]) || l.nearestFlag(word) != ""
 }
 

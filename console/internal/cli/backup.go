@@ -75,7 +75,7 @@ func passphrase(s *session, wanted, isNew bool) (words string, err error) {
 	return words, err
 }
 
-// stoppable runs a transfer so that a signal leaves nothing half done.
+// stoppable runs a transfer that a signal cancels cleanly, leaving nothing half done.
 func stoppable(s *session, transfer func(context.Context, *meter) error) error {
 	ctx, stop := signal.NotifyContext(s.ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
@@ -229,7 +229,7 @@ func sendBackup(ctx context.Context, s *session, words string, from io.Reader, m
 	return resp.GetContents(), err
 }
 
-// awaitRestart returns once the plane that answers is no longer the one that gave before.
+// awaitRestart returns once the plane answers with another start time than it gave before.
 func awaitRestart(ctx context.Context, s *session, before *pb.GetStatusResponse) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()

@@ -83,7 +83,7 @@ func (c *chat) say(line string) error {
 	}
 	isCommand := strings.HasPrefix(line, "/")
 	if !c.json && (!canAsk() || !c.out.terminal) {
-		typed := prompt.Action{Text: line, Secret: isCommand && c.holdsSecret(line)}
+		typed := prompt.Action{Text: line, Secret: isCommand && c.hasSecret(line)}
 		c.out.print(c.out.Lines(render.Typed(typed.Shown(), c.out.Width)...))
 	}
 	if isCommand {
@@ -92,13 +92,13 @@ func (c *chat) say(line string) error {
 	return c.turn(line)
 }
 
-// holdsSecret reports whether a command's line must be kept out of the output.
-func (c *chat) holdsSecret(line string) bool {
+// hasSecret reports whether a command's line must be kept out of the output.
+func (c *chat) hasSecret(line string) bool {
 	table, err := c.plane.ListCommands(c.ctx, &pb.ListCommandsRequest{})
-	return err != nil || prompt.HoldsSecret(table.GetCommands(), line)
+	return err != nil || prompt.HasSecret(table.GetCommands(), line)
 }
 
-// turn takes one turn. A first ^C stops it, and a second leaves without waiting for that.
+// turn runs one turn. The first ^C asks the plane to stop it, and a second exits without waiting.
 func (c *chat) turn(text string) error {
 	ctx, leave := context.WithCancel(c.ctx)
 	defer leave()

@@ -15,8 +15,8 @@ import (
 	pb "github.com/squadplane/squad/proto/squad/v1"
 )
 
-// chatQuestion stands in for the prompt until it is answered. Its line is its own and needs a
-// return, so that no key meant for a message answers it.
+// chatQuestion replaces the prompt until it is answered. It has its own input line and needs Return, so
+// that keys meant for a message cannot answer it.
 type chatQuestion struct {
 	text string
 	line prompt.Line
@@ -94,7 +94,7 @@ func (c *chatScreen) askSecret(req *pb.RunCommandRequest, name string) {
 	}}
 }
 
-// card takes a card that was just shown, pending or decided.
+// card updates the question for a card that was just shown, whether pending or decided.
 func (c *chatScreen) card(card *pb.Approval) {
 	c.forget(card.GetId())
 	if card.GetState() == pb.ApprovalState_APPROVAL_STATE_PENDING {
@@ -121,7 +121,7 @@ func (c *chatScreen) offer(card *pb.Approval) {
 	}
 }
 
-// askAgain shows the card first, since a yes is for the arguments last seen.
+// askAgain shows the card before it asks, because a yes approves the arguments that were shown last.
 func (c *chatScreen) askAgain(card *pb.Approval, draft string) {
 	if c.pending(card) {
 		c.screen.Add(render.Card(card, c.screen.Width)...)
@@ -129,7 +129,7 @@ func (c *chatScreen) askAgain(card *pb.Approval, draft string) {
 	}
 }
 
-// askCard takes the arguments as last edited, so that a slip does not cost the whole edit.
+// askCard is given the arguments as last edited, so that a typo does not lose the whole edit.
 func (c *chatScreen) askCard(card *pb.Approval, draft string) {
 	c.asking = &chatQuestion{text: cardQuestion(card), card: card.GetId(), answer: func(answer string) {
 		switch readVerdict(card, answer) {

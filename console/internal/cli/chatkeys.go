@@ -13,7 +13,7 @@ import (
 	pb "github.com/squadplane/squad/proto/squad/v1"
 )
 
-// The keys that the prompt knows nothing of.
+// Keys that the chat handles itself, and not the prompt.
 const (
 	ctrlC, ctrlD, ctrlG, ctrlL, ctrlO = "\x03", "\x04", "\x07", "\x0c", "\x0f"
 )
@@ -51,7 +51,7 @@ func (c *chatScreen) key(key tty.Key) {
 		c.fail(key.Err)
 	case c.asking != nil:
 		c.answerKey(key)
-	case c.job.holds(key, c.prompt):
+	case c.running.defers(key, c.prompt):
 	case typed:
 		c.prompt.Type(r)
 	case key.Pasted:
@@ -82,11 +82,11 @@ func (c *chatScreen) control(key string) {
 	}
 }
 
-// interrupt undoes the nearest thing: a command, the turn, the line, and then the chat itself.
+// interrupt handles ^C. It ends the first of these that there is: a shell command, the turn, the typed line, the chat.
 func (c *chatScreen) interrupt() {
 	switch {
-	case c.job != nil:
-		c.job.kill()
+	case c.running != nil:
+		c.running.kill()
 	case !c.turn.began.IsZero() && !c.turn.stopping:
 		c.stop()
 	case !c.prompt.Empty():
@@ -105,7 +105,7 @@ func (c *chatScreen) press(key prompt.Key) {
 		c.screen.Add(render.Typed(action.Shown(), c.screen.Width)...)
 		c.command(&pb.RunCommandRequest{Agent: c.agent, Line: action.Text})
 	case prompt.Shell:
-		c.shell(action.Job)
+		c.shell(action.ShellLine)
 	case prompt.Quit:
 		c.leave(nil)
 	case prompt.Unhandled:
@@ -119,8 +119,8 @@ func (c *chatScreen) unhandled(key prompt.Key) {
 		c.prompt.Press(prompt.Older)
 	case key == prompt.Down:
 		c.prompt.Press(prompt.Newer)
-	case key == prompt.Escape && c.job != nil:
-		c.job.kill()
+	case key == prompt.Escape && c.running != nil:
+		c.running.kill()
 	case key == prompt.Escape && !c.turn.began.IsZero():
 		c.stop()
 	case key == prompt.Tab && len(c.cards) > 0:
@@ -139,44 +139,45 @@ func (c *chatScreen) say(text string) {
 	})
 }
 
-// chatJob is the shell command that is running.
-type chatJob struct {
+// runningLine is the shell command that is running.
+type runningLine struct {
 	cancel context.CancelFunc
 	output *render.Stream
-	// ahead are the keys from a return on, which wait because their line runs where this one ends.
+	// ahead are the keys typed from the first Return on. They wait, because the next line starts in the
+	// folder where this one ends.
 	ahead []tty.Key
 }
 
-func (j *chatJob) stream() *render.Stream {
-	if j == nil {
+func (r *runningLine) stream() *render.Stream {
+	if r == nil {
 		return nil
 	}
-	return j.output
+	return r.output
 }
 
-func (j *chatJob) kill() {
-	j.cancel()
-	j.ahead = nil
+func (r *runningLine) kill() {
+	r.cancel()
+	r.ahead = nil
 }
 
-func (j *chatJob) holds(key tty.Key, p *prompt.Prompt) bool {
-	if j == nil || !key.Pasted && (key.Text == ctrlC || meaning(key.Text) == prompt.Escape) {
+func (r *runningLine) defers(key tty.Key, p *prompt.Prompt) bool {
+	if r == nil || !key.Pasted && (key.Text == ctrlC || meaning(key.Text) == prompt.Escape) {
 		return false
 	}
-	if len(j.ahead) > 0 || !key.Pasted && meaning(key.Text) == prompt.Enter && p.InShell() {
-		j.ahead = append(j.ahead, key)
+	if len(r.ahead) > 0 || !key.Pasted && meaning(key.Text) == prompt.Enter && p.InShell() {
+		r.ahead = append(r.ahead, key)
 	}
-	return len(j.ahead) > 0
+	return len(r.ahead) > 0
 }
 
-func (c *chatScreen) shell(job *prompt.Job) {
+func (c *chatScreen) shell(line *prompt.ShellLine) {
 	ctx, cancel := context.WithCancel(c.ctx)
-	running := &chatJob{cancel: cancel, output: render.NewOutput(render.None, c.screen.Width)}
-	c.job = running
-	c.screen.Add(job.Echo(c.screen.Width)...)
+	running := &runningLine{cancel: cancel, output: render.NewOutput(render.None, c.screen.Width)}
+	c.running = running
+	c.screen.Add(line.Echo(c.screen.Width)...)
 	go func() {
 		defer cancel()
-		err := job.Run(ctx, c.plane, func(text string) {
+		err := line.Run(ctx, c.plane, func(text string) {
 			c.post(func() {
 				running.output.Add(text)
 				c.screen.Add(running.output.Take()...)
@@ -184,10 +185,10 @@ func (c *chatScreen) shell(job *prompt.Job) {
 		})
 		c.post(func() {
 			running.output.End()
-			c.screen.Add(append(running.output.Take(), job.Outcome(c.screen.Width)...)...)
+			c.screen.Add(append(running.output.Take(), line.Outcome(c.screen.Width)...)...)
 			c.fail(err)
-			c.prompt.Finish(job)
-			c.job = nil
+			c.prompt.Finish(line)
+			c.running = nil
 			for _, key := range running.ahead {
 				c.key(key)
 			}

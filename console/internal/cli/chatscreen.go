@@ -18,8 +18,8 @@ import (
 	pb "github.com/squadplane/squad/proto/squad/v1"
 )
 
-// chatScreen is squad chat at a terminal. One goroutine owns it; whatever waits for the plane runs
-// on another, and posts what is to be done about the answer.
+// chatScreen is squad chat at a terminal. One goroutine owns it. Calls to the plane run on other
+// goroutines, which post a function for the owner to run with the answer.
 type chatScreen struct {
 	*session
 	agent  string
@@ -29,11 +29,11 @@ type chatScreen struct {
 	// sent is closed once everything typed so far has been answered by the plane.
 	sent chan struct{}
 
-	turn   chatTurn
-	queue  []*pb.Message
-	cards  []*pb.Approval
-	asking *chatQuestion
-	job    *chatJob
+	turn    chatTurn
+	queue   []*pb.Message
+	cards   []*pb.Approval
+	asking  *chatQuestion
+	running *runningLine
 	// folded is the last entry that was shown only in part.
 	folded *pb.Entry
 	// confirmed says that the last command run was one that the operator said yes to.
@@ -112,7 +112,7 @@ func (c *chatScreen) greet(a *pb.Agent) {
 	}
 }
 
-// wait takes what happens next, and with it whatever else is ready, so that a burst is drawn once.
+// wait handles the next event and any others that are ready, so that a burst is drawn once.
 func (c *chatScreen) wait(signals <-chan os.Signal) {
 	var tick <-chan time.Time
 	if c.spinning() {
@@ -147,7 +147,7 @@ func (c *chatScreen) signalled(sig os.Signal) {
 		return
 	}
 	c.screen.Measure()
-	for _, s := range []*render.Stream{c.turn.reply, c.turn.output, c.job.stream()} {
+	for _, s := range []*render.Stream{c.turn.reply, c.turn.output, c.running.stream()} {
 		if s != nil {
 			s.Resize(c.screen.Width)
 		}
@@ -161,7 +161,7 @@ func (c *chatScreen) post(do func()) {
 	}
 }
 
-// send makes a call after those typed before it, and then does what the call returns.
+// send makes a call once the earlier ones are answered, and then runs the function that the call returns.
 func (c *chatScreen) send(call func() (then func())) {
 	before, done := c.sent, make(chan struct{})
 	c.sent = done
@@ -189,7 +189,7 @@ func (c *chatScreen) draw() error {
 	const outputRows, queuedRows, menuRows = 3, 3, 8
 	width, t := c.screen.Width, &c.turn
 	var live []render.Row
-	for _, s := range []*render.Stream{t.reply, c.job.stream()} {
+	for _, s := range []*render.Stream{t.reply, c.running.stream()} {
 		if s != nil && s.Pending() != nil {
 			live = append(live, s.Pending())
 		}
@@ -215,12 +215,12 @@ func (c *chatScreen) draw() error {
 	return c.screen.Draw(slices.Concat(live, line.Rows, below), len(live)+line.Row, line.Column)
 }
 
-// hints names the keys that mean something only now.
+// hints lists the keys that apply only in the current state.
 func (c *chatScreen) hints() (hints []string) {
 	switch {
 	case c.asking != nil:
 		return []string{"⏎ answers", "esc goes back"}
-	case c.job != nil:
+	case c.running != nil:
 		return []string{"esc kills the command"}
 	case !c.turn.began.IsZero():
 		hints = append(hints, "esc stops the turn")

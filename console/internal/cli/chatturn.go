@@ -24,7 +24,8 @@ type chatTurn struct {
 	// reply is being streamed, and streamed is its text so far.
 	reply    *render.Stream
 	streamed *strings.Builder
-	// output is the running call's, or the model's reasoning; only its end is shown, and not kept.
+	// output is the running call's output, or the model's reasoning. Only its last rows are shown, and they
+	// do not go to the scrollback.
 	output *render.Stream
 }
 
@@ -124,7 +125,8 @@ func (c *chatScreen) entry(e *pb.Entry) {
 		return
 	case *pb.Entry_Command:
 		if !body.Command.GetAsked() {
-			// One typed here is shown from its answer, which outlives a conversation that it ends.
+			// A command typed here is shown from the call's answer, which still arrives if the command ends
+			// the conversation.
 			return
 		}
 	case *pb.Entry_Approval:
@@ -166,7 +168,7 @@ func (c *chatScreen) reply(r *pb.Reply) {
 	c.turn.output, c.turn.paused = nil, false
 }
 
-// stop does not wait behind other calls. The conversation shows its outcome.
+// stop asks for the turn's end without queueing behind other calls. The conversation shows the outcome.
 func (c *chatScreen) stop() {
 	c.turn.stopping = true
 	go func() {

@@ -38,11 +38,11 @@ func commands() *command {
 		helpCommand(),
 	})}
 	root.flags = []cli.Flag{toggle("version", "print the version")}
-	root.link("squad")
+	root.prepare("squad")
 	return root
 }
 
-// unlimited is the most of a command that takes free text.
+// unlimited is the value of most for a command that takes free text.
 const unlimited = -1
 
 // command is one row of the table that parsing, help and completion all read.
@@ -53,7 +53,7 @@ type command struct {
 	least, most int
 	sub         []*command
 	run         func(*session) error
-	// offline says that run is not preceded by a login to the plane's server.
+	// offline skips the ssh login to the plane's server that otherwise comes before run.
 	offline bool
 	// complete lists what could follow the session's arguments.
 	complete func(*session) []string
@@ -61,15 +61,15 @@ type command struct {
 	path string
 }
 
-// link fills in what every command has.
-func (c *command) link(path string) {
+// prepare sets the path and adds the common flags, in c and its subcommands.
+func (c *command) prepare(path string) {
 	c.path = path
 	c.flags = append(c.flags,
 		option("state", "the plane's state `DIR` (default: $SQUAD_STATE, else ~/.squad)"),
 		toggle("json", "print the API's messages, one per line"),
 		toggle("help", "show this help"))
 	for _, sub := range c.sub {
-		sub.link(path + " " + sub.name)
+		sub.prepare(path + " " + sub.name)
 	}
 }
 
@@ -87,7 +87,7 @@ func toggle(name, usage string) cli.Flag {
 	return &cli.BoolFlag{Name: name, Usage: usage, DisableDefaultText: true}
 }
 
-// exit is an error with an exit status other than 1, or with nothing left to say.
+// exit is an error with an exit status other than 1, or one that needs no message.
 type exit struct {
 	status int
 	text   string
@@ -95,7 +95,7 @@ type exit struct {
 
 func (e *exit) Error() string { return e.text }
 
-// misuse returns the error for a line that is not a way to call c.
+// misuse returns the usage error for a wrong call of c.
 func (c *command) misuse(format string, args ...any) error {
 	return &exit{status: 2, text: fmt.Sprintf(format, args...) + " (see " + strings.Replace(c.path, "squad", "squad help", 1) + ")"}
 }

@@ -16,7 +16,8 @@ import (
 // follow, the last of them unfinished.
 const completeWord = "__complete"
 
-// scripts ask squad itself, so they never go out of date. With no answer they complete file names.
+// scripts get their completions by running squad, so they never go out of date. If it offers none, they
+// complete file names.
 func scripts() map[string]string {
 	return map[string]string{
 		"bash": `_squad() {

@@ -42,7 +42,7 @@ func serviceFlag() cli.Flag {
 	return option("service", "run the plane as this `KIND`: systemd, launchd or process (default: what the machine has)")
 }
 
-// login lets ssh ask what it needs to, if the plane is on a server.
+// login opens the ssh connection if the plane is on a server. ssh may ask for a password here.
 func (s *session) login() error {
 	if server := s.plane.Route.Server; server != nil {
 		return server.Login(s.ctx)
@@ -58,7 +58,7 @@ func (s *session) place(dir string) string {
 	return dir
 }
 
-// say tells how a long command is getting on.
+// say prints a line about the progress of a long command.
 func (s *session) say(line string) { s.err.print(sanitize.Line(line) + "\n") }
 
 func runConnect(s *session) (err error) {
@@ -108,7 +108,7 @@ func askWhere(s *session) (string, error) {
 	}
 }
 
-// connect puts a plane on host, or here, and makes it the session's.
+// connect sets up a plane on host, or on this computer, and points the session at it.
 func connect(s *session, host string, kind service.Kind) (*pb.GetStatusResponse, error) {
 	dir, was := s.plane.StateDir, s.plane.Route.Server
 	if err := os.MkdirAll(dir, 0o700); err != nil {
@@ -235,8 +235,8 @@ func offerKeys(s *session) error {
 	return nil
 }
 
-// offerPlane reports whether the plane is up, after asking a first-time user where to put one, or
-// anyone else whether to start theirs.
+// offerPlane reports whether the plane is up. If it is down, a first-time user is asked where to put one,
+// and anyone else whether to start theirs.
 func offerPlane(s *session) (up bool, err error) {
 	down := s.plane.Probe()
 	if down == nil {

@@ -69,7 +69,7 @@ func upload(ctx context.Context, plane pb.ShellServiceClient, source string, tar
 	if err != nil {
 		return err
 	}
-	// A link that is named means what it points to; links inside a folder stay links.
+	// A symlink given as the source is followed. Symlinks inside a folder are copied as they are.
 	resolved, err := filepath.EvalSymlinks(source)
 	if err != nil {
 		return fmt.Errorf("cannot read %s: %w", source, cause(err))
@@ -95,7 +95,8 @@ func upload(ctx context.Context, plane pb.ShellServiceClient, source string, tar
 	return err
 }
 
-// sendArchive sends first, then what pack writes as the messages that wrap makes, and returns the answer.
+// sendArchive sends the message first, and then pack's output in chunks, each made a message by wrap. It
+// returns the plane's answer.
 func sendArchive[Req, Resp any](stream grpc.ClientStreamingClient[Req, Resp], first *Req, wrap func([]byte) *Req, pack func(io.Writer) error) (*Resp, error) {
 	w := bufio.NewWriterSize(chunk.Writer(func(data []byte) error { return stream.Send(wrap(data)) }), chunk.Size)
 	err := stream.Send(first)

@@ -36,7 +36,7 @@ func splitCommand(args []string) (agent, line string) {
 	return agent, strings.Join(args, " ")
 }
 
-// runCommand runs a line, asking first for the yes or the secrets that it needs.
+// runCommand runs a slash command, after asking for any confirmation or secrets that it needs.
 func runCommand(s *session, req *pb.RunCommandRequest) error {
 	r, err := s.plane.RunCommand(s.ctx, req)
 	for err == nil && (r.GetQuestion() != "" || r.GetNeedSecret() != "") {

@@ -53,7 +53,7 @@ func (s *session) folderFlag(name string) (string, error) {
 	if dir == "" {
 		return "", s.command.misuse("--%s needs a folder", name)
 	}
-	// A shell leaves the ~ in --from=~/project.
+	// A shell does not expand the ~ in --from=~/project.
 	if rest, found := strings.CutPrefix(dir, "~/"); found {
 		dir = filepath.Join(os.Getenv("HOME"), rest)
 	}

@@ -50,7 +50,7 @@ func runPull(s *session) error {
 	// Caught, so that what has been merged is marked as pulled.
 	ctx, stop := signal.NotifyContext(s.ctx, os.Interrupt)
 	defer stop()
-	// Nor may a pager that quits end a merge half way.
+	// A pager that quits must not end the merge half way either.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	if s.flag.IsSet("branch") {
 		err = pullBranch(ctx, s, found, dir)
@@ -129,7 +129,8 @@ func pullFiles(ctx context.Context, s *session, agent, dir string) error {
 	return err
 }
 
-// receive takes each file once its content is known to be whole: when the next begins, or the stream ends well.
+// receive merges each file once all its content has arrived: when the next file begins, or the stream ends
+// without error.
 func (p *pull) receive(ctx context.Context, agent string) error {
 	stream, err := p.plane.PullFolder(ctx, &pb.PullFolderRequest{Agent: agent})
 	if err != nil {
@@ -163,7 +164,7 @@ func versionOf(v *pb.FileVersion, data []byte) *localdir.Version {
 	if v == nil {
 		return nil
 	}
-	return &localdir.Version{Link: v.GetLink(), Executable: v.GetExecutable(), Data: data}
+	return &localdir.Version{Symlink: v.GetLink(), Executable: v.GetExecutable(), Data: data}
 }
 
 func (p *pull) take(ctx context.Context, file *pb.PulledFile, c localdir.Change) {

@@ -57,8 +57,8 @@ func editArguments(edit func(pattern, text string) (string, error), arguments st
 	return edited, err
 }
 
-// question is a card being put to the person at the terminal. It runs beside the turn's stream,
-// which is how a decision made elsewhere is noticed.
+// question is a card that is being asked about at the terminal. The turn's stream is still read meanwhile,
+// so a decision made in another client is noticed.
 type question struct {
 	id     string
 	cancel context.CancelFunc
@@ -88,7 +88,7 @@ type decider struct {
 	s    *session
 	out  output
 	card *pb.Approval
-	// arguments are as last edited, so that a slip does not cost the whole edit.
+	// arguments are as last edited, so that a typo does not lose the whole edit.
 	arguments string
 }
 
@@ -144,7 +144,7 @@ func (d *decider) edit(ctx context.Context) (decided bool, err error) {
 	}
 	decided, err = d.approve(ctx, edited)
 	if status.Code(err) == codes.InvalidArgument {
-		// The next yes is for the original arguments, so they must be the last ones seen.
+		// The next yes would approve the original arguments, so they are shown again.
 		d.out.print(d.out.Card(d.card))
 	}
 	return decided, err

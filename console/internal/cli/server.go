@@ -19,8 +19,8 @@ import (
 	"github.com/squadplane/squad/proto/dial"
 )
 
-// serverCommands are what squad asks of the squad on a server. The two can be of any releases, so a
-// command here keeps its name and its flags.
+// serverCommands are what squad runs on a server, through the squad there. The two may be of different
+// releases, so these names and flags must never change.
 func serverCommands() *command {
 	root := &command{sub: []*command{
 		{name: "relay", offline: true, run: func(s *session) error {
@@ -37,7 +37,7 @@ func serverCommands() *command {
 			return updating(s, func(ctx context.Context, u *update.Update) error { return u.Plane(ctx, os.Stdin) })
 		}},
 	}}
-	root.link("squad " + dial.ServerWord)
+	root.prepare("squad " + dial.ServerWord)
 	return root
 }
 
@@ -65,7 +65,7 @@ func (c *cleaned) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// updating runs fn so that ^C is a reason to roll back, and a lost terminal or link is none to stop.
+// updating runs fn so that ^C rolls the update back, while a lost terminal or ssh connection does not interrupt it.
 func updating(s *session, fn func(context.Context, *update.Update) error) error {
 	own, err := release.OwnDir()
 	if err != nil {
@@ -80,7 +80,7 @@ func updating(s *session, fn func(context.Context, *update.Update) error) error 
 	return fn(ctx, &update.Update{Dir: s.plane.StateDir, Own: own, Force: s.flag.Bool("force"), Say: s.say})
 }
 
-// settle leaves a plane running on this machine, by one of the ways that service has.
+// settle makes sure that a plane runs on this machine, as one of package service's kinds.
 func settle(s *session, how func(ctx context.Context, dir, bin string, kind service.Kind, say func(string)) error, kind service.Kind) error {
 	return updating(s, func(ctx context.Context, u *update.Update) error {
 		if err := u.Recover(ctx); err != nil {

@@ -39,7 +39,7 @@ func newSession(l *line, flags *cli.Context) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
-	// It is never closed: the process ends with the command, and sooner without a goodbye.
+	// The client is never closed: the process exits with the command, and closing would only delay that.
 	plane, err := client.New(dir)
 	if err != nil {
 		return nil, err
@@ -50,7 +50,7 @@ func newSession(l *line, flags *cli.Context) (*session, error) {
 	}, nil
 }
 
-// finish words a command's error, and makes output that could not be written one.
+// finish turns a command's error into a message for a person. Output that could not be written is an error too.
 func (s *session) finish(err error) error {
 	err = cmp.Or(err, s.out.failed)
 	if _, worded := errors.AsType[*exit](err); worded || err == nil {
@@ -76,7 +76,7 @@ func (s *session) report(msg proto.Message, format string, args ...any) {
 	s.out.print(sanitize.Line(fmt.Sprintf(format, args...)) + "\n")
 }
 
-// lost says that a stream is waiting for the plane.
+// lost tells the operator that a stream is waiting for the plane to come back.
 func (s *session) lost() {
 	s.err.print(s.err.Note("lost the plane; waiting for squadd to come back"))
 }

@@ -71,7 +71,7 @@ func runSpend(s *session) error {
 // sums is micro-dollars by name.
 type sums map[string]int64
 
-// largest returns the names from the dearest down, having folded the tail into one.
+// largest returns the names, most expensive first. Those past mostBars are merged into one.
 func (m sums) largest() []string {
 	names := slices.SortedFunc(maps.Keys(m), func(a, b string) int { return cmp.Or(cmp.Compare(m[b], m[a]), cmp.Compare(a, b)) })
 	if len(names) <= mostBars+1 {

@@ -20,8 +20,8 @@ import (
 	pb "github.com/squadplane/squad/proto/squad/v1"
 )
 
-// runStatus is squad with no command: the console, given a terminal and a plane; otherwise where the
-// state is, and what is in it.
+// runStatus is squad with no command. Given a terminal and a plane it opens the console; otherwise it
+// prints where the state is, and what is in it.
 func runStatus(s *session) error {
 	if s.flag.Bool("version") {
 		s.out.print("squad " + show.Version() + "\n")
@@ -86,7 +86,7 @@ func runConsole(s *session) error {
 	return tui.Run(ctx, s.plane, screen)
 }
 
-// printDirectory lists the state's files without opening any: the store has one owner.
+// printDirectory lists the state's files without opening any, because only squadd may open the store.
 func printDirectory(s *session, down error) error {
 	dir := s.plane.StateDir
 	if s.json {

@@ -36,7 +36,7 @@ func (v *turnView) take(ctx context.Context, req *pb.WakeRequest) (*pb.TurnEnd, 
 	return v.s.plane.TakeTurn(ctx, req, v)
 }
 
-// goesOn says what becomes of a turn that is no longer watched.
+// goesOn tells the operator what happens to a turn that is no longer watched.
 func (v *turnView) goesOn() string {
 	if v.receipt == nil {
 		return "the plane had not confirmed the message; see with squad transcript whether it arrived"

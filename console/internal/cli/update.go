@@ -127,7 +127,7 @@ func updatePlane(s *session, from release.Folder, ours *release.Archive) (ownToo
 	return false, onServer(s, server, file, "update", fmt.Sprint("--force=", s.flag.Bool("force")))
 }
 
-// due reports whether what has a version is to be given the archive, and says so.
+// due reports whether what, which is at the version has, needs the latest archive. It prints the reason.
 func due(s *session, what, has string, latest *release.Archive) bool {
 	switch force := s.flag.Bool("force"); {
 	case has == latest.Version && !force:

@@ -81,8 +81,8 @@ func wakeTimeout(s *session) (time.Duration, error) {
 	return timeout, nil
 }
 
-// address splits the arguments into an agent's name and the words of the text. The usual forms,
-// a quoted text with or without a name, cost no call.
+// address splits the arguments into an agent's name and the words of the text. The usual forms, a quoted
+// text with or without a name, need no call to the plane.
 func address(s *session) (agent string, words []string, err error) {
 	head := s.arg(0)
 	switch {
@@ -123,7 +123,7 @@ func detach(s *session, agent, text string) error {
 func await(s *session, req *pb.WakeRequest, timeout time.Duration) error {
 	signalled, stop := signal.NotifyContext(s.ctx, os.Interrupt)
 	defer stop()
-	// Not a deadline, which gRPC would pass on for the plane to report in its own words.
+	// A gRPC deadline would be passed on to the plane, which would report it in its own words.
 	ctx, cancel := context.WithCancel(signalled)
 	defer cancel()
 	if timeout > 0 {

@@ -90,7 +90,7 @@ func (c *Client) FollowFeed(ctx context.Context, req *pb.WatchFeedRequest, take 
 		return err
 	}
 	if req.After == nil && req.GetTail() > 0 {
-		// There was not one line to show, so whatever there is after the break is new.
+		// No line came before the break, so every line after it is new.
 		req = &pb.WatchFeedRequest{Agent: req.GetAgent(), Follow: true, After: new(uint64(0))}
 	}
 	return persist(ctx, err, lost, watch)
@@ -109,7 +109,7 @@ func receive[T any](stream grpc.ServerStreamingClient[T], take func(*T) bool) er
 	}
 }
 
-// persist calls again for as long as the last attempt ended with the plane going away.
+// persist repeats a call for as long as it fails because the plane went away.
 func persist(ctx context.Context, err error, lost func(), again func() error) error {
 	// A plane that is shutting down can refuse several attempts; that is one loss, not several.
 	const pause, settled = 50 * time.Millisecond, 500 * time.Millisecond

@@ -25,9 +25,9 @@ func (c *Client) FollowAgents(ctx context.Context, take func(*pb.WatchAgentsResp
 	return persist(ctx, watch(), lost, watch)
 }
 
-// FollowConversation hands over an agent's conversation across restarts of the plane, with no entry
-// lost or doubled. Each new stream repeats the text in the making, so opened is called before its
-// first event.
+// FollowConversation passes on an agent's conversation across restarts of the plane, with no entry lost or
+// doubled. Each new stream repeats the text that is still streaming, so opened is called before its first
+// event.
 func (c *Client) FollowConversation(ctx context.Context, req *pb.WatchConversationRequest, opened func(), take func(*pb.WatchConversationResponse)) error {
 	at := req.GetCursor()
 	watch := func() error {

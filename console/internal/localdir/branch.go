@@ -21,9 +21,9 @@ type Fetched struct {
 	Commits string
 }
 
-// FetchBranch fetches an agent's branch into the repository at dir, as AGENT/BRANCH. serve runs
-// UploadPack on the given streams. To git the agent is a stranger's server: every object is checked,
-// and only that one ref moves, forwards. No file is checked out and no hook runs.
+// FetchBranch fetches an agent's branch into the repository at dir, as AGENT/BRANCH. serve runs UploadPack
+// on the given streams. The agent is treated as an untrusted server: git checks every object, and only
+// fast-forwards that one ref. No file is checked out and no hook runs.
 func FetchBranch(ctx context.Context, dir, agent, branch string, serve func(ctx context.Context, in io.Reader, out io.Writer) error) (*Fetched, error) {
 	if _, err := os.Lstat(dir + "/.git"); err != nil {
 		return nil, fmt.Errorf("%s is not the top of a git repository; pull without --branch", dir)
@@ -85,7 +85,7 @@ func fetch(ctx context.Context, dir, refspec string, serve func(context.Context,
 	return nil
 }
 
-// limited fails once it has been given more than room.
+// limited is a writer that fails once it has been given more than room bytes.
 type limited struct {
 	to   io.Writer
 	room int64

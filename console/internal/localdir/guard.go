@@ -21,7 +21,8 @@ var (
 	errLeaves    = errors.New("it is a link that may lead out of the folder")
 )
 
-// realFolder fails with errNotFolder if any step of dir is something else. Steps may be missing, or gone.
+// realFolder fails with errNotFolder if any part of dir is a file or a symlink. Parts that are missing or
+// deleted are fine.
 func realFolder(root *os.Root, dir string, gone map[string]bool) error {
 	at := "."
 	for step := range strings.SplitSeq(dir, "/") {
@@ -38,7 +39,7 @@ func realFolder(root *os.Root, dir string, gone map[string]bool) error {
 	return nil
 }
 
-// fold gives one spelling to the names that some file system takes for the same.
+// fold normalises a name, so that names which some file system treats as the same compare equal.
 func fold(name string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.Is(unicode.Cf, r) {
@@ -62,10 +63,10 @@ func namesGit(p string) bool {
 // makesRepository reports whether a file would turn its folder into a bare repository, whose config
 // any git command that is run there would obey.
 func makesRepository(name string, v *Version) bool {
-	return fold(path.Base(name)) == "head" && (v.Link || regexp.MustCompile(`^(ref:|[0-9a-fA-F]{40})`).Match(v.Data))
+	return fold(path.Base(name)) == "head" && (v.Symlink || regexp.MustCompile(`^(ref:|[0-9a-fA-F]{40})`).Match(v.Data))
 }
 
-// permit says why a change may not be made, if it may not.
+// permit returns the reason to refuse a change, or nil.
 func (t *Target) permit(ctx context.Context, c Change) error {
 	if !filepath.IsLocal(c.Path) || path.Clean(c.Path) != c.Path || c.Path == "." {
 		return errors.New("it is not a path inside the folder")
@@ -90,14 +91,14 @@ func (t *Target) permit(ctx context.Context, c Change) error {
 			return errGit
 		}
 	}
-	if c.Now != nil && c.Now.Link {
-		return t.permitLink(c.Path, string(c.Now.Data))
+	if c.Now != nil && c.Now.Symlink {
+		return t.permitSymlink(c.Path, string(c.Now.Data))
 	}
 	return nil
 }
 
-func (t *Target) permitLink(name, target string) error {
-	// After a name, which may be a link, ".." can go anywhere.
+func (t *Target) permitSymlink(name, target string) error {
+	// After a name, which may be a symlink, ".." can lead anywhere.
 	down := target + "/"
 	for strings.HasPrefix(down, "../") || strings.HasPrefix(down, "./") {
 		_, down, _ = strings.Cut(down, "/")
@@ -109,7 +110,7 @@ func (t *Target) permitLink(name, target string) error {
 	if namesGit(to) {
 		return errGit
 	}
-	// It may go by way of one of the operator's own links.
+	// The target may pass through one of the operator's own symlinks.
 	if _, err := t.root.Stat(to); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return errLeaves
 	}
@@ -157,7 +158,7 @@ func (t *Target) reserve(ctx context.Context, dir string) error {
 	return nil
 }
 
-// reservePath reserves a path, and wherever links take it, whether or not anything is there.
+// reservePath reserves a path and the targets of any symlinks in it, whether or not they exist.
 func (t *Target) reservePath(p string, hops int) error {
 	if hops > 40 {
 		return fmt.Errorf("%s is a loop of links", p)

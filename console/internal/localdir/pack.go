@@ -25,7 +25,7 @@ const (
 
 // Copy is what of a folder goes to an agent.
 type Copy struct {
-	// Dir is absolute, and has no links in it.
+	// Dir is absolute, and has no symlinks in it.
 	Dir string
 	// Files are paths from Dir, and Bytes is their size with that of the history.
 	Files []string
@@ -34,7 +34,7 @@ type Copy struct {
 	Within string
 
 	root *os.Root
-	// histories holds, for each folder that is a repository, a .git made for the agent.
+	// histories maps each folder that is a repository to a .git made for the agent.
 	histories map[string]string
 	scratch   string
 }
@@ -103,15 +103,15 @@ func (c *Copy) list(ctx context.Context, dir string, options ...string) error {
 	names := fields(out)
 	slices.Sort(names)
 	var parent string
-	var linked bool
+	var symlinked bool
 	for _, name := range slices.Compact(names) {
 		name = path.Join(dir, name)
-		// The index may still name files in a folder that has since become a link.
+		// The index may still name files in a folder that has since become a symlink.
 		if path.Dir(name) != parent {
 			parent = path.Dir(name)
-			linked = errors.Is(realFolder(c.root, parent, nil), errNotFolder)
+			symlinked = errors.Is(realFolder(c.root, parent, nil), errNotFolder)
 		}
-		if linked || name == dir {
+		if symlinked || name == dir {
 			continue
 		}
 		if err := c.add(ctx, name); err != nil {
@@ -145,8 +145,8 @@ func (c *Copy) fits() error {
 	return nil
 }
 
-// repository adds a repository's files, and clones its branches and tags. Its own .git stays behind:
-// remotes may hold tokens, and stashes ignored files.
+// repository adds a repository's files, and clones its branches and tags. Its own .git is not copied,
+// because remotes may contain tokens, and stashes may contain ignored files.
 func (c *Copy) repository(ctx context.Context, dir string) error {
 	if err := c.list(ctx, dir); err != nil {
 		return err
@@ -200,7 +200,7 @@ func (c *Copy) Pack(w io.Writer) error {
 	return out.Close()
 }
 
-// Secrets returns the files that go along and, by their names, look as if they should not.
+// Secrets returns the files to be copied whose names suggest that they are secret.
 func (c *Copy) Secrets() []string {
 	return slices.DeleteFunc(slices.Clone(c.Files), func(name string) bool {
 		rest, isEnv := strings.CutPrefix(path.Base(name), ".env")

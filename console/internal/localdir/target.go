@@ -18,13 +18,13 @@ import (
 // MaxFile is the size of the largest file that is pulled.
 const MaxFile = 32 << 20
 
-// Version is one state of a file or a link. Nil is no file.
+// Version is one state of a file or a symlink. Nil is no file.
 type Version struct {
-	Link, Executable bool
-	// Data is a link's target.
+	Symlink, Executable bool
+	// Data is a symlink's target.
 	Data []byte
 
-	// These are known only of a local one. opaque says that it is not a file or link that can be read whole.
+	// These are set only for a local version. opaque says that it is not a file or symlink that can be read whole.
 	mode   fs.FileMode
 	opaque bool
 }
@@ -40,14 +40,14 @@ func (v *Version) Bytes() []byte {
 	return v.Data
 }
 
-func (v *Version) isFile() bool { return v != nil && !v.Link && !v.opaque }
+func (v *Version) isFile() bool { return v != nil && !v.Symlink && !v.opaque }
 
 // alike compares all but the mode.
 func alike(a, b *Version) bool {
 	if a == nil || b == nil {
 		return a == b
 	}
-	return !a.opaque && !b.opaque && a.Link == b.Link && bytes.Equal(a.Data, b.Data)
+	return !a.opaque && !b.opaque && a.Symlink == b.Symlink && bytes.Equal(a.Data, b.Data)
 }
 
 // Change is what an agent did to a path.
@@ -59,7 +59,7 @@ type Change struct {
 // Outcome is what became of a change.
 type Outcome string
 
-// The outcomes. After all but Skipped, the change is dealt with.
+// The outcomes. Only a Skipped change needs to be pulled again.
 const (
 	Added    Outcome = "added"
 	Modified Outcome = "modified"
@@ -195,7 +195,7 @@ func (t *Target) read(name string) (*Version, error) {
 		return nil, err
 	case info.Mode()&fs.ModeSymlink != 0:
 		target, err := t.root.Readlink(name)
-		return &Version{Link: true, Data: []byte(target)}, err
+		return &Version{Symlink: true, Data: []byte(target)}, err
 	case !info.Mode().IsRegular() || info.Size() > MaxFile:
 		return &Version{opaque: true, mode: info.Mode()}, nil
 	}
@@ -221,7 +221,7 @@ func (t *Target) write(name string, v *Version) error {
 	// The umask decides the rest of a new file's mode.
 	return safefile.Replace(t.root, name, func(temp string) error {
 		switch {
-		case v.Link:
+		case v.Symlink:
 			return t.root.Symlink(string(v.Data), temp)
 		case v.Executable:
 			return t.root.WriteFile(temp, v.Data, 0o777)

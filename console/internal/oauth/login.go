@@ -38,7 +38,7 @@ type Callback struct {
 	login  *pb.McpLogin
 	server *http.Server
 	ended  chan outcome
-	// answering is held while a browser is being served.
+	// answering is locked while a browser is being served.
 	answering sync.Mutex
 }
 

@@ -12,8 +12,8 @@ import (
 	pb "github.com/squadplane/squad/proto/squad/v1"
 )
 
-// Run attends to every login that begins on the plane, typed or asked for, until ctx ends. tell
-// gets a line on how each one went, from any goroutine. Clean it before you print it.
+// Run handles every login that begins on the plane, whether the operator or an agent started it, until ctx
+// ends. tell gets a line on how each one went, from any goroutine. Clean it before you print it.
 func Run(ctx context.Context, plane *client.Client, tell func(line string)) error {
 	var attending sync.WaitGroup
 	defer attending.Wait()

@@ -4,7 +4,7 @@ import "slices"
 
 const longestHistory = 1000
 
-// history is the lines sent, oldest first, and a walk back through them.
+// history is the lines sent, oldest first, and the position while the operator browses them.
 type history struct {
 	lines []string
 	// back is how many lines the walk has gone, and draft what was being written when it began.
@@ -21,7 +21,7 @@ func (h *history) add(line string) {
 	}
 }
 
-// walk puts in line the one that is steps older, and reports whether there is one.
+// walk moves steps entries back and puts that entry in line. It reports whether there is one.
 func (h *history) walk(line *Line, steps int) bool {
 	to := h.back + steps
 	if to < 0 || to > len(h.lines) {

@@ -11,7 +11,7 @@ import (
 	"github.com/squadplane/squad/console/internal/sanitize"
 )
 
-// Line is text being edited, with a cursor that moves by whole graphemes. It may hold newlines.
+// Line is text being edited, with a cursor that moves by whole graphemes. It may contain newlines.
 type Line struct {
 	// Masked draws every character as a dot.
 	Masked bool

@@ -59,8 +59,7 @@ func (l *Lookup) Run(ctx context.Context, plane Plane) {
 	}
 }
 
-// Resolve takes a lookup that was run, and returns why it failed, if it did. One that the typing
-// has overtaken changes nothing.
+// Resolve applies a lookup that was run, and returns its error. A lookup that later typing has made stale is ignored.
 func (p *Prompt) Resolve(l *Lookup) error {
 	if l.table != nil {
 		p.table = l.table

@@ -1,6 +1,6 @@
 // Package prompt is the state of the line at which the operator types, shared by the console and
 // squad chat: editing, history, the slash menu and the shell mode. It draws nothing and never
-// waits: what needs the plane is handed out as a Lookup or a Job, to be run on any goroutine.
+// waits: what needs the plane is handed out as a Lookup or a ShellLine, to be run on any goroutine.
 // Everything else belongs to one goroutine.
 package prompt
 
@@ -52,7 +52,7 @@ const (
 	Say
 	// Command runs Text, which starts with a slash.
 	Command
-	// Shell runs Job.
+	// Shell runs ShellLine.
 	Shell
 	Quit
 )
@@ -61,12 +61,12 @@ const (
 type Action struct {
 	Kind Kind
 	Text string
-	// Secret says that Text may hold one, and must not be shown.
-	Secret bool
-	Job    *Job
+	// Secret says that Text may contain a secret, and must not be shown.
+	Secret    bool
+	ShellLine *ShellLine
 }
 
-// Shown returns Text as it may be shown: without the arguments, if they may hold a secret.
+// Shown returns Text as it may be shown: without the arguments, if they may contain a secret.
 func (a Action) Shown() string {
 	if words := strings.Fields(a.Text); a.Secret && len(words) > 1 {
 		return words[0] + " …"
@@ -78,7 +78,7 @@ func (a Action) Shown() string {
 type Prompt struct {
 	agent string
 	line  Line
-	// said and ran are the histories outside the shell mode and in it.
+	// said is the history of messages, and ran that of the shell mode.
 	said, ran history
 	inShell   bool
 	dir       string
@@ -120,7 +120,7 @@ func (p *Prompt) Restore(question string) {
 	}
 }
 
-// Remember adds a line to the history, such as one said in an earlier sitting.
+// Remember adds a line to the history, such as one sent before this program started.
 func (p *Prompt) Remember(line string) { p.said.add(line) }
 
 // HasHistory reports whether Older or Newer would do anything.
@@ -181,7 +181,7 @@ func (p *Prompt) walk(key Key) {
 		steps = -1
 	}
 	if p.history().walk(&p.line, steps) {
-		// An open menu would take the keys that walk on.
+		// An open menu would capture the keys that continue through the history.
 		p.closeMenu()
 	}
 }
@@ -195,11 +195,11 @@ func (p *Prompt) submit() Action {
 	case text == "":
 		return Action{Kind: Handled}
 	case p.inShell:
-		action.Kind, action.Job = Shell, &Job{start: &pb.ShellStart{Agent: p.agent, Line: text, Dir: p.dir}}
+		action.Kind, action.ShellLine = Shell, &ShellLine{start: &pb.ShellStart{Agent: p.agent, Line: text, Dir: p.dir}}
 	case strings.EqualFold(text, "/quit"):
 		return Action{Kind: Quit}
 	case text[0] == '/':
-		action.Kind, action.Secret = Command, p.table == nil || HoldsSecret(p.table, text)
+		action.Kind, action.Secret = Command, p.table == nil || HasSecret(p.table, text)
 	}
 	if !action.Secret {
 		history.add(text)
@@ -207,8 +207,8 @@ func (p *Prompt) submit() Action {
 	return action
 }
 
-// HoldsSecret reports whether a command's line must be kept out of any history and output.
-func HoldsSecret(table []*pb.Command, line string) bool {
+// HasSecret reports whether a command's line must be kept out of any history and output.
+func HasSecret(table []*pb.Command, line string) bool {
 	words := strings.Fields(line)
 	return len(words) > 1 && slices.ContainsFunc(table, func(c *pb.Command) bool {
 		return c.GetSecret() && strings.EqualFold("/"+c.GetName(), words[0])

@@ -20,7 +20,7 @@ const (
 	workspace = home + "/workspace"
 )
 
-// shellLead says where the operator is standing.
+// shellLead is the shell mode's prompt, which shows the current folder.
 func shellLead(dir string, width int) render.Row {
 	dir = cmp.Or(dir, workspace)
 	if rest, inside := strings.CutPrefix(dir, home); inside && (rest == "" || rest[0] == '/') {
@@ -32,29 +32,29 @@ func shellLead(dir string, width int) render.Row {
 	return render.Row{{Text: "! ", Style: render.Green | render.Bold}, {Text: sanitize.Line(dir) + " ", Style: render.Green}}
 }
 
-// Job is one line for the sandbox's shell.
-type Job struct {
+// ShellLine is one line for the sandbox's shell.
+type ShellLine struct {
 	start  *pb.ShellStart
 	exit   *pb.ShellExit
 	killed bool
 }
 
 // Echo lays out the line as it was typed.
-func (j *Job) Echo(width int) []render.Row {
-	return render.Verbatim(shellLead(j.start.GetDir(), width), render.Row{{Text: "  "}}, render.Bold, j.start.GetLine(), width)
+func (sl *ShellLine) Echo(width int) []render.Row {
+	return render.Verbatim(shellLead(sl.start.GetDir(), width), render.Row{{Text: "  "}}, render.Bold, sl.start.GetLine(), width)
 }
 
 // Run runs the line with nothing on its standard input, and passes on its output, uncleaned, as it
 // comes: give that to a render.NewOutput. Cancelling ctx kills the command, which is no error.
-func (j *Job) Run(ctx context.Context, plane Plane, output func(text string)) error {
-	err := j.run(ctx, plane, output)
-	if j.killed = j.exit == nil && ctx.Err() != nil; j.killed {
+func (sl *ShellLine) Run(ctx context.Context, plane Plane, output func(text string)) error {
+	err := sl.run(ctx, plane, output)
+	if sl.killed = sl.exit == nil && ctx.Err() != nil; sl.killed {
 		return nil
 	}
 	return err
 }
 
-func (j *Job) run(ctx context.Context, plane Plane, output func(string)) error {
+func (sl *ShellLine) run(ctx context.Context, plane Plane, output func(string)) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	stream, err := plane.Shell(ctx)
@@ -62,9 +62,9 @@ func (j *Job) run(ctx context.Context, plane Plane, output func(string)) error {
 		return err
 	}
 	// A send that fails says only EOF; the reason comes from Recv.
-	_ = stream.Send(&pb.ShellRequest{Input: &pb.ShellRequest_Start{Start: j.start}})
+	_ = stream.Send(&pb.ShellRequest{Input: &pb.ShellRequest_Start{Start: sl.start}})
 	_ = stream.CloseSend()
-	for j.exit == nil {
+	for sl.exit == nil {
 		r, err := stream.Recv()
 		if errors.Is(err, io.EOF) {
 			return errors.New("the plane ended the command without saying how it ended")
@@ -74,35 +74,35 @@ func (j *Job) run(ctx context.Context, plane Plane, output func(string)) error {
 		}
 		if progress := r.GetProgress(); progress != "" {
 			output(strings.TrimRight(progress, "\n") + "\n")
-		} else if j.exit = r.GetExit(); j.exit == nil {
+		} else if sl.exit = r.GetExit(); sl.exit == nil {
 			output(string(r.GetStdout()) + string(r.GetStderr()))
 		}
 	}
 	return nil
 }
 
-// Outcome lays out how a job that was run ended: where it moved to, and a status other than 0.
-func (j *Job) Outcome(width int) (rows []render.Row) {
-	if dir := j.exit.GetDir(); dir != "" && dir != cmp.Or(j.start.GetDir(), workspace) {
+// Outcome lays out how a line ended: the folder that it moved to, and any status other than 0.
+func (sl *ShellLine) Outcome(width int) (rows []render.Row) {
+	if dir := sl.exit.GetDir(); dir != "" && dir != cmp.Or(sl.start.GetDir(), workspace) {
 		rows = render.Note(dir, width)
 	}
-	if j.killed {
+	if sl.killed {
 		return render.Failure("killed", width)
 	}
-	if status := j.exit.GetStatus(); status != 0 {
+	if status := sl.exit.GetStatus(); status != 0 {
 		rows = append(rows, render.Failure(fmt.Sprintf("exit %d", status), width)...)
 	}
 	return rows
 }
 
-// Begin readies a job that was typed while another ran, to start where that one left off.
-func (p *Prompt) Begin(j *Job) { j.start.Dir = p.dir }
+// Begin makes a line that was typed while another ran start in the folder where that one ended.
+func (p *Prompt) Begin(sl *ShellLine) { sl.start.Dir = p.dir }
 
-// Finish takes a job that was run, and carries its directory over to the next.
-func (p *Prompt) Finish(j *Job) {
-	if !j.killed {
+// Finish records the folder in which a line ended, for the next to start in.
+func (p *Prompt) Finish(sl *ShellLine) {
+	if !sl.killed {
 		// After a failure to start, which may be for a directory that is gone, that is the workspace.
-		p.dir = j.exit.GetDir()
+		p.dir = sl.exit.GetDir()
 	}
 }
 
@@ -150,7 +150,7 @@ func finishPath(word string) string {
 	return escape(word) + " "
 }
 
-// escape makes a path one word to bash, in a form that can be typed on from; a leading ~/ stays live.
+// escape quotes a path as one bash word that more can be typed onto. A leading ~/ still expands.
 func escape(word string) string {
 	var b strings.Builder
 	for i, r := range word {

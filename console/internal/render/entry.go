@@ -24,8 +24,8 @@ type View struct {
 	Unfold bool
 	// Raw shows markdown and JSON as they were written.
 	Raw bool
-	// End is the end of the entry's turn, if known. The answer then wears the marks of where it was
-	// sent, which otherwise stand on the turn's last row.
+	// End is the end of the entry's turn, if known. The marks that say where the answer was sent then go on
+	// the answer, and not on the turn's last row.
 	End *pb.TurnEnd
 }
 
@@ -87,7 +87,7 @@ func remark(style Style, mark, text string, width int) []Row {
 // Typed lays out a line of the operator's.
 func Typed(text string, width int) []Row { return Wrap(typed, typed, Bold, text, width) }
 
-// Message lays out something said to an agent: as the operator's only if it came over the socket.
+// Message lays out something said to an agent. It looks like the operator's only if it came over the socket.
 func Message(m *pb.Message, width int) []Row {
 	if m.GetOrigin().AtSocket() {
 		return Typed(m.GetText(), width)

@@ -21,25 +21,25 @@ const (
 	markup = "*_~`[]<&\\"
 	// Markup that is still open after so many bytes, or so many words that could have closed it,
 	// is shown as written. That bounds both the wait and the work.
-	longestHold = 1024
+	maxBuffered = 1024
 	mostTries   = 12
 )
 
-// inline writes a line a word at a time, holding back words whose markup may yet be closed.
+// inline writes a line a word at a time, buffering words whose markup may yet be closed.
 type inline struct {
-	sheet *sheet
-	style Style
-	held  []byte
-	// marked says that held has markup in it, and fresh that its last word has.
+	sheet    *sheet
+	style    Style
+	buffered []byte
+	// marked says that buffered has markup in it, and fresh that its last word has.
 	marked, fresh bool
 	tries         int
 }
 
 func (in *inline) add(r rune) {
-	if !in.marked && ideograph(r) || len(in.held) >= longestHold {
+	if !in.marked && ideograph(r) || len(in.buffered) >= maxBuffered {
 		in.end()
 	}
-	in.held = utf8.AppendRune(in.held, r)
+	in.buffered = utf8.AppendRune(in.buffered, r)
 	switch {
 	case strings.ContainsRune(markup, r):
 		in.marked, in.fresh = true, true
@@ -50,7 +50,7 @@ func (in *inline) add(r rune) {
 	case in.fresh:
 		in.fresh = false
 		in.tries++
-		if row, open := readInline(in.held, in.style); !open || in.tries == mostTries {
+		if row, open := readInline(in.buffered, in.style); !open || in.tries == mostTries {
 			in.write(row...)
 		}
 	}
@@ -59,24 +59,24 @@ func (in *inline) add(r rune) {
 // partial returns the word being written, if no later markup can change how it looks.
 func (in *inline) partial() string {
 	// A ! may open an image, and a tab is as wide as its place makes it.
-	if in.marked || bytes.ContainsAny(in.held, "!\t") {
+	if in.marked || bytes.ContainsAny(in.buffered, "!\t") {
 		return ""
 	}
-	return string(in.held)
+	return string(in.buffered)
 }
 
 func (in *inline) end() {
 	if !in.marked {
-		in.write(Span{string(in.held), in.style})
+		in.write(Span{string(in.buffered), in.style})
 		return
 	}
-	row, _ := readInline(in.held, in.style)
+	row, _ := readInline(in.buffered, in.style)
 	in.write(row...)
 }
 
 func (in *inline) write(spans ...Span) {
 	in.sheet.words(spans...)
-	in.held, in.marked, in.fresh, in.tries = in.held[:0], false, false, 0
+	in.buffered, in.marked, in.fresh, in.tries = in.buffered[:0], false, false, 0
 }
 
 // inlineParser knows no blocks but the paragraph, and no HTML, which is therefore shown as written.
@@ -129,9 +129,9 @@ func (w *inlineWalk) children(parent ast.Node, style Style) {
 		case *extast.Strikethrough:
 			w.children(n, style|Strike)
 		case *ast.Link:
-			w.link(n, n.Destination, style)
+			w.hyperlink(n, n.Destination, style)
 		case *ast.Image:
-			w.link(n, n.Destination, style)
+			w.hyperlink(n, n.Destination, style)
 		case *ast.AutoLink:
 			w.put(string(n.Label(w.source)), style|Underline)
 		default:
@@ -140,8 +140,8 @@ func (w *inlineWalk) children(parent ast.Node, style Style) {
 	}
 }
 
-// link always shows where it leads, so that its words cannot pass for another address.
-func (w *inlineWalk) link(n ast.Node, destination []byte, style Style) {
+// hyperlink always shows where it leads, so that its words cannot pass for another address.
+func (w *inlineWalk) hyperlink(n ast.Node, destination []byte, style Style) {
 	from := len(w.row)
 	w.children(n, style|Underline)
 	if address := unescape(destination); address != w.row[from:].Text() {
@@ -173,7 +173,7 @@ func (w *inlineWalk) findOpen(s text.Segment) {
 	}
 }
 
-// unescape cleans again, since an entity can name any control.
+// unescape resolves escapes and entities. It cleans the text again, because an entity can name a control character.
 func unescape(source []byte) string {
 	resolved := util.UnescapePunctuations(util.ResolveNumericReferences(util.ResolveEntityNames(source)))
 	return strings.ReplaceAll(sanitize.Clean(string(resolved)), "\n", " ")

@@ -28,7 +28,7 @@ type markdown struct {
 	inline inline
 	fence  *fence
 	table  *table
-	// started says that something is drawn, and blank that an empty row is owed before any more.
+	// started says that something is drawn, and blank that an empty row must come before the next thing.
 	started, blank bool
 }
 
@@ -95,7 +95,7 @@ func (m *markdown) beginWords(o opening) {
 	}
 }
 
-// space draws what is owed before the next thing.
+// space draws the blank row that is due before the next thing, if any.
 func (m *markdown) space() {
 	if m.lead != nil {
 		m.sheet.add(m.lead)

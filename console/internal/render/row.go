@@ -1,7 +1,7 @@
 // Package render lays out what a person reads (entries, streaming replies, cards, feed lines) as
 // rows of styled spans, for the console to draw cell by cell and for the CLI to print.
 //
-// A row holds no control character and is no wider than the width asked for; a width of 0 never
+// A row contains no control character and is no wider than the width asked for; a width of 0 never
 // wraps. Outside text chooses no style of squad's own and never starts a row: the first column
 // belongs to the marks that say who is speaking.
 package render

@@ -98,7 +98,7 @@ func (s *sheet) put(text string, style Style) {
 	for text != "" {
 		head, cells := fit(text, s.width-s.column)
 		if head == "" && s.column <= s.width/2 {
-			// No row could hold this grapheme.
+			// This grapheme is wider than any row.
 			head, cells = "?", 1
 			_, text, _, _ = uniseg.FirstGraphemeClusterInString(text, -1)
 		} else {

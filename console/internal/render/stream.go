@@ -7,7 +7,7 @@ import (
 	"github.com/squadplane/squad/console/internal/sanitize"
 )
 
-// keptOutput is how much of a command's output a Stream holds at least, in bytes.
+// keptOutput is the least that a Stream keeps of a command's output, in bytes.
 const keptOutput = 256 << 10
 
 // Stream lays out text that arrives in pieces, at a cost that depends on the piece alone. However
@@ -76,7 +76,7 @@ func (s *Stream) add(clean string) {
 	s.again(s.sheet.width)
 }
 
-// End lays out whatever was held back.
+// End lays out whatever is still buffered.
 func (s *Stream) End() {
 	s.add(s.cleaner.End())
 	s.reader.end()
@@ -144,7 +144,7 @@ type literal struct {
 	lead, gutter Row
 	style        Style
 	started      bool
-	// blanks are empty lines held back, so that the text neither starts nor ends with any.
+	// blanks are empty lines not yet written, so that the text neither starts nor ends with any.
 	blanks int
 }
 

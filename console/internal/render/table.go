@@ -70,12 +70,11 @@ func (g grid) rule() Row {
 	return g.row(cells)
 }
 
-// table is a markdown table. Its rows are held back until the widths are known: at its end, or
-// after measuredRows.
+// table is a markdown table. Its rows are buffered until the widths are known: at its end, or after measuredRows.
 type table struct {
-	sheet *sheet
-	lead  Row
-	held  []string
+	sheet    *sheet
+	lead     Row
+	buffered []string
 	// decided is set by the first flush. There is a header if the lines were a table after all,
 	// and there are widths if its columns fit.
 	decided bool
@@ -84,7 +83,7 @@ type table struct {
 }
 
 func (t *table) add(line string) {
-	if t.held = append(t.held, line); t.decided || len(t.held) == measuredRows {
+	if t.buffered = append(t.buffered, line); t.decided || len(t.buffered) == measuredRows {
 		t.flush()
 	}
 }
@@ -94,7 +93,7 @@ func (t *table) flush() {
 		t.decided = true
 		t.measure()
 	}
-	for _, line := range t.held {
+	for _, line := range t.buffered {
 		switch {
 		case t.header == nil:
 			t.sheet.prose(t.lead, t.lead, None, line)
@@ -104,14 +103,14 @@ func (t *table) flush() {
 			t.sideBySide(t.cells(line, None))
 		}
 	}
-	t.held = nil
+	t.buffered = nil
 }
 
 func (t *table) measure() {
-	if len(t.held) < 2 || !strings.Contains(t.held[1], "-") || strings.Trim(t.held[1], "|-: \t") != "" {
+	if len(t.buffered) < 2 || !strings.Contains(t.buffered[1], "-") || strings.Trim(t.buffered[1], "|-: \t") != "" {
 		return
 	}
-	for _, cell := range splitCells(t.held[1], len(t.held[1])) {
+	for _, cell := range splitCells(t.buffered[1], len(t.buffered[1])) {
 		align := left
 		if strings.HasSuffix(cell, ":") {
 			if align = right; strings.HasPrefix(cell, ":") {
@@ -120,7 +119,7 @@ func (t *table) measure() {
 		}
 		t.aligns = append(t.aligns, align)
 	}
-	t.header, t.held = t.cells(t.held[0], Bold), t.held[2:]
+	t.header, t.buffered = t.cells(t.buffered[0], Bold), t.buffered[2:]
 	natural := slices.Repeat([]int{1}, len(t.aligns))
 	widen := func(cells []Row) {
 		for i, cell := range cells {
@@ -128,20 +127,20 @@ func (t *table) measure() {
 		}
 	}
 	widen(t.header)
-	for _, line := range t.held {
+	for _, line := range t.buffered {
 		widen(t.cells(line, None))
 	}
 	if t.widths = share(natural, t.sheet.room()-t.lead.Width()); t.widths != nil {
 		t.sideBySide(t.header)
 		t.sheet.add(slices.Concat(t.lead, t.rule()))
-	} else if len(t.held) == 0 {
+	} else if len(t.buffered) == 0 {
 		t.stacked(make([]Row, len(t.header)))
 	}
 }
 
 func (t *table) cells(line string, style Style) (cells []Row) {
 	for _, cell := range splitCells(line, len(t.aligns)) {
-		// Through the same reader as other words, so that its bounds hold here too.
+		// Cells go through the same reader as other words, so that its limits apply here too.
 		in := inline{sheet: newSheet(0), style: style}
 		for _, r := range strings.ReplaceAll(cell, "\t", " ") {
 			in.add(r)

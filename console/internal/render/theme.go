@@ -72,7 +72,7 @@ func ThemeNamed(name string) Theme {
 	return Auto
 }
 
-// palettes holds indexes into the terminal's 256 colours; 0 stands for its default.
+// palettes contains indexes into the terminal's 256 colours; 0 stands for its default.
 var palettes = [...][inks]uint8{
 	Auto:  {Red: 1, Green: 2, Yellow: 3, Amber: 208, Accent: 6, Marked: 5, code: 6, keyword: 5, quotation: 2, number: 6},
 	Dark:  {Dim: 245, Red: 203, Green: 114, Yellow: 227, Amber: 214, Accent: 80, Marked: 177, code: 152, keyword: 111, quotation: 150, number: 183},

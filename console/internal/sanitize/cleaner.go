@@ -10,11 +10,11 @@ const longestSequence = 512
 
 // Cleaner is Clean for text that arrives in pieces, which may part a character, a CRLF or an
 // escape sequence.
-type Cleaner struct{ held string }
+type Cleaner struct{ buffered string }
 
 // Add returns as much of the text so far as is certain.
 func (c *Cleaner) Add(piece string) string {
-	text := c.held + piece
+	text := c.buffered + piece
 	end := len(text)
 	for i := end - 1; i >= max(len(text)-utf8.UTFMax, 0); i-- {
 		if utf8.RuneStart(text[i]) {
@@ -31,15 +31,15 @@ func (c *Cleaner) Add(piece string) string {
 	}
 	// Carriage returns count for nothing if a newline or the end follows them.
 	sure := strings.TrimRight(text[:end], "\r")
-	if c.held = text[end:]; len(sure) < end {
-		c.held = "\r" + c.held
+	if c.buffered = text[end:]; len(sure) < end {
+		c.buffered = "\r" + c.buffered
 	}
 	return clean(sure)
 }
 
-// End returns what was held back.
+// End returns what is still buffered.
 func (c *Cleaner) End() string {
-	rest := Clean(c.held)
-	c.held = ""
+	rest := Clean(c.buffered)
+	c.buffered = ""
 	return rest
 }

@@ -54,7 +54,7 @@ func readKeys(ctx context.Context, keys chan<- Key) {
 
 // decoder parts a terminal's bytes into keys.
 type decoder struct {
-	held              []byte
+	buffered          []byte
 	pasting, tooLarge bool
 }
 
@@ -63,35 +63,37 @@ func (d *decoder) feed(chunk []byte, send func(Key)) {
 		if b == '\x1b' && d.mayBeEscape() {
 			d.flush(send)
 		}
-		switch d.held = append(d.held, b); {
+		switch d.buffered = append(d.buffered, b); {
 		case d.pasting:
 			d.paste(send)
-		case string(d.held) == pasteStart:
-			d.held, d.pasting = d.held[:0], true
-		case whole(d.held):
+		case string(d.buffered) == pasteStart:
+			d.buffered, d.pasting = d.buffered[:0], true
+		case whole(d.buffered):
 			d.flush(send)
 		}
 	}
 }
 
 func (d *decoder) paste(send func(Key)) {
-	if text, ended := bytes.CutSuffix(d.held, []byte(pasteEnd)); ended {
+	if text, ended := bytes.CutSuffix(d.buffered, []byte(pasteEnd)); ended {
 		if d.tooLarge {
 			send(Key{Pasted: true, Err: ErrTooLarge})
 		} else {
 			send(Key{Pasted: true, Text: string(text)})
 		}
 		*d = decoder{}
-	} else if len(d.held) >= MaxInput+len(pasteEnd) {
-		d.held, d.tooLarge = append(d.held[:0], d.held[MaxInput:]...), true
+	} else if len(d.buffered) >= MaxInput+len(pasteEnd) {
+		d.buffered, d.tooLarge = append(d.buffered[:0], d.buffered[MaxInput:]...), true
 	}
 }
 
-func (d *decoder) mayBeEscape() bool { return !d.pasting && len(d.held) > 0 && d.held[0] == '\x1b' }
+func (d *decoder) mayBeEscape() bool {
+	return !d.pasting && len(d.buffered) > 0 && d.buffered[0] == '\x1b'
+}
 
 func (d *decoder) flush(send func(Key)) {
-	send(Key{Text: string(d.held)})
-	d.held = d.held[:0]
+	send(Key{Text: string(d.buffered)})
+	d.buffered = d.buffered[:0]
 }
 
 func whole(key []byte) bool {

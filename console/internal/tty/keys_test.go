@@ -38,7 +38,7 @@ func FuzzDecoderLosesNothing(f *testing.F) {
 		if d.pasting {
 			out += pasteStart
 		}
-		if out += string(d.held); out != in {
+		if out += string(d.buffered); out != in {
 			t.Errorf("%q came out as %q", in, out)
 		}
 	})

@@ -49,7 +49,7 @@ func (ch *chat) drawBoard(a area) area {
 	return rest
 }
 
-// whose gives amber to what waits for the operator, and to nothing else.
+// whose picks the style for a worker's state: amber only if it waits for the operator.
 func whose(yours bool, otherwise render.Style) render.Style {
 	if yours {
 		return render.Amber
@@ -101,7 +101,7 @@ func (c *console) workerRows(workers []*pb.Worker, width int) []render.Row {
 	return rows
 }
 
-// drawWorker stands where another agent has its prompt.
+// drawWorker draws what a worker has in place of a prompt.
 func (ch *chat) drawWorker(a area) area {
 	w := ch.c.roster.worker(ch.agent())
 	if w == nil {

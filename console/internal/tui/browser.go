@@ -16,13 +16,13 @@ type browser struct {
 	title    string
 	sections []*listing
 	tab      int
-	// stack holds the sections that actions opened over it.
+	// stack contains the sections that actions opened over it.
 	stack []*listing
-	// inside gives it the arrow keys, which otherwise walk the column.
+	// inside says that the arrow keys move within it, and not in the column.
 	inside bool
 	// passing says that it is shown over another view.
 	passing bool
-	// welcoming says that the console opened here for want of a model.
+	// welcoming says that the console opened here because no model is set up.
 	welcoming bool
 }
 
@@ -104,7 +104,7 @@ func (b *browser) reload() {
 	})
 }
 
-// refresh is reload for changes made elsewhere, which may come faster than answers do.
+// refresh is reload for changes made elsewhere, which may arrive faster than a load can finish.
 func (b *browser) refresh() {
 	if l := b.listing(); l.busy {
 		l.behind = true

@@ -22,13 +22,13 @@ type cards struct {
 	since time.Time
 	// loads counts requests, so that an answer to an older one is dropped.
 	loads int
-	// rows is the card laid, at a width.
+	// rows caches the layout of the card in laid, at width.
 	rows  []render.Row
 	laid  *pb.Approval
 	width int
 }
 
-// loadCards asks the plane, since a card can be older than the entries that are held.
+// loadCards asks the plane, since a card can be older than the entries in memory.
 func (ch *chat) loadCards() {
 	ch.cards.loads++
 	load := ch.cards.loads

@@ -76,7 +76,7 @@ func (ch *chat) reading() *reader { return &ch.log.reader }
 func (ch *chat) working() bool    { return inTurn(ch.agent()) && !ch.c.lost }
 func (ch *chat) wipe()            { ch.log.wipe() }
 
-// nested agents take their orders from another agent, so they have no prompt.
+// nested reports whether the agent takes its orders from another agent, and so has no prompt.
 func (ch *chat) nested() bool   { return ch.c.roster.above(ch.name) != "" }
 func (ch *chat) prompted() bool { return ch.form == nil && !ch.nested() }
 func (ch *chat) blank() bool    { return ch.prompted() && ch.prompt.Empty() && !ch.prompt.InShell() }

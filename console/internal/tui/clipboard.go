@@ -13,8 +13,8 @@ import (
 	"github.com/squadplane/squad/console/internal/render"
 )
 
-// copy puts text on the clipboard. Where this machine has none of the operator's, it goes to the
-// terminal, which does not say whether it took it.
+// copy puts text on the clipboard. If the operator's clipboard is not on this machine, the terminal is
+// asked to set it, and gives no answer.
 func (c *console) copy(text string) {
 	what := "⧉ 1 row"
 	if n := strings.Count(text, "\n") + 1; n > 1 {

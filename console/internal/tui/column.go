@@ -27,7 +27,7 @@ func (c *console) index() int {
 	return slices.Index(c.roster.names, c.at)
 }
 
-// walk moves round the ring.
+// walk moves up or down the column, and wraps round at its ends.
 func (c *console) walk(by int) {
 	n := len(c.roster.names) + len(c.fixed)
 	c.choose(c.rowName((c.index() + by + n) % n))
@@ -134,7 +134,8 @@ func (c *console) blockedBeyond(shown []string) bool {
 	return slices.ContainsFunc(c.roster.names, func(name string) bool { return c.blocked(c.roster.agents[name]) && !slices.Contains(shown, name) })
 }
 
-// agentRow returns the two ends of an agent's row. The wait wins over the money, and over the name's tail.
+// agentRow returns the two ends of an agent's row. If room is short, the wait is kept, and the cost and the
+// end of the name are dropped.
 func (c *console) agentRow(a *pb.Agent, width int) (left, right render.Row) {
 	var mark render.Span
 	switch {
@@ -191,7 +192,7 @@ func spendStyle(a *pb.Agent) render.Style {
 	return render.Dim
 }
 
-// waitWords words a wait in its largest unit, rounded up, and says how long those words stay true.
+// waitWords formats a wait in its largest unit, rounded up, and says how long that text stays true.
 func waitWords(wait time.Duration) (words string, lasts time.Duration) {
 	unit, letter := time.Second, "s"
 	switch {

@@ -39,8 +39,8 @@ func (c *console) merge(next *pb.Settings, unset ...string) func(context.Context
 	return call(c.plane.UpdateSettings, &pb.UpdateSettingsRequest{Merge: next, Unset: unset})
 }
 
-// vacant refuses a name that a table of the settings has. A merge would keep whatever of the old entry
-// the form leaves empty, such as its key or its prices.
+// vacant refuses a name that is already in a table of the settings. Otherwise the merge would keep any
+// field of the old entry that the form leaves empty, such as its key or its prices.
 func vacant[T proto.Message](ctx context.Context, c *console, table func(*pb.Settings) map[string]T, name string) error {
 	settings, err := c.settings(ctx)
 	for taken := range table(settings) {

@@ -92,8 +92,8 @@ func (c *console) connectMailbox(set *pb.EmailSettings) {
 	})
 }
 
-func (c *console) giveMailbox(holder string) {
-	to := field{label: "agent", value: holder, optional: true, help: "Empty for nobody"}
+func (c *console) giveMailbox(owner string) {
+	to := field{label: "agent", value: owner, optional: true, help: "Empty for nobody"}
 	c.ask(&form{title: "give the mail tools", verb: "give", fields: []field{to}, submit: func(ctx context.Context, v answers) error {
 		return c.merge(&pb.Settings{Email: &pb.EmailSettings{Agent: v.text("agent")}}, "email.agent")(ctx)
 	}})

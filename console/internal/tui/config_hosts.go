@@ -61,7 +61,7 @@ func (c *console) hostItem(settings *pb.Settings, h *pb.Host) item {
 			c.ask(confirmation(question, call(c.plane.TrustHostKeys, &pb.TrustHostKeysRequest{Keys: []*pb.HostKey{key}})))
 		}}
 	}
-	it.actions = append([]action{first, {key: 'e', label: "edit", run: func() { c.editHost(h) }}}, c.holdingActions(settings, "host", name)...)
+	it.actions = append([]action{first, {key: 'e', label: "edit", run: func() { c.editHost(h) }}}, c.giveAndTakeActions(settings, "host", name)...)
 	return it
 }
 
@@ -72,7 +72,7 @@ func givenTo(settings *pb.Settings, name string) []string {
 	})
 }
 
-func (c *console) holdingActions(settings *pb.Settings, kind, name string) []action {
+func (c *console) giveAndTakeActions(settings *pb.Settings, kind, name string) []action {
 	hand := func(key rune, verb string, who field, do func(agent string) func(context.Context) error) action {
 		return action{key: key, label: verb, run: func() {
 			c.ask(&form{title: verb + " " + name, verb: verb, fields: []field{who}, submit: func(ctx context.Context, v answers) error { return do(v[who.label])(ctx) }})
@@ -122,7 +122,7 @@ func (c *console) editHost(h *pb.Host) {
 	}})
 }
 
-// pathList splits at commas only, since a path may hold a space.
+// pathList splits at commas only, since a path may contain a space.
 func pathList(typed string) (paths []string) {
 	for p := range strings.SplitSeq(typed, ",") {
 		if p = strings.TrimSpace(p); p != "" {
@@ -138,7 +138,7 @@ func (c *console) hostSetItem(settings *pb.Settings, kind, name string, members 
 	return item{
 		cells: []string{name, strings.Join(members, ", ")}, about: strings.Join(members, ", "),
 		state: cmp.Or(strings.Join(givenTo(settings, name), ", "), "nobody"), style: render.Dim,
-		actions: append([]action{edit}, c.holdingActions(settings, kind, name)...),
+		actions: append([]action{edit}, c.giveAndTakeActions(settings, kind, name)...),
 	}
 }
 

@@ -71,7 +71,7 @@ type console struct {
 
 	roster roster
 	chats  map[string]*chat
-	// recent holds the chats whose conversations are kept in memory, the latest last.
+	// recent lists the chats whose conversations are kept in memory, the latest last.
 	recent []*chat
 	fixed  []place
 	config *browser
@@ -168,7 +168,7 @@ func (c *console) takeAgents(batch *pb.WatchAgentsResponse) {
 	c.lost = false
 	c.roster.apply(batch)
 	for name, ch := range c.chats {
-		// A name can be given again, to an agent that is owed nothing of the last one's.
+		// A name can be reused, and the new agent must inherit nothing from the old one.
 		if a := c.roster.agents[name]; a == nil || !a.GetCreated().AsTime().Equal(ch.created) {
 			gone = gone || name == c.at
 			ch.close()
@@ -185,7 +185,7 @@ func (c *console) takeAgents(batch *pb.WatchAgentsResponse) {
 	}
 }
 
-// begin chooses where the console opens: on the first agent, unless nothing can think.
+// begin chooses where the console opens: on the first agent, or on config if there is no usable model.
 func (c *console) begin() {
 	for _, a := range c.roster.agents {
 		if a.GetModel() != "" {
@@ -206,7 +206,7 @@ func (c *console) begin() {
 	})
 }
 
-// welcome takes a newcomer on from config, once there is a model to think with.
+// welcome moves a new user on from config, once there is a usable model.
 func (c *console) welcome() {
 	c.thinking(func(can bool) {
 		if can && c.config.welcoming && c.at == configPlace && c.config.form == nil {

@@ -28,7 +28,7 @@ type form struct {
 	verb string
 	// question is drawn above the fields, and makes the frame amber.
 	question string
-	// standing says that it is all that its view has, so it is never put away.
+	// standing says that the form is its view's only content, so it is never closed.
 	standing bool
 	// card is the id of the card that it is about. It goes when that is decided.
 	card string
@@ -48,7 +48,7 @@ type field struct {
 	editor  prompt.Line
 }
 
-// answers holds a form's values by label, without the space around them.
+// answers maps a form's labels to its values, without the space around them.
 type answers map[string]string
 
 // text returns a value, or nil if it was left empty.
@@ -88,7 +88,7 @@ func (a answers) list(label string) []string {
 	return strings.Fields(strings.ReplaceAll(a[label], ",", " "))
 }
 
-// confirmation is a form that does nothing but on a yes.
+// confirmation is a form that acts only on a yes.
 func confirmation(question string, yes func(context.Context) error) *form {
 	const label = "yes or no"
 	return &form{

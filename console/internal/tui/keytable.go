@@ -19,7 +19,7 @@ const (
 	anywhere = "Anywhere"
 )
 
-// keyTable is every key of the console. The first row that has a key and whose condition holds takes it.
+// keyTable is every key of the console. A key goes to the first row that has it and whose condition is true.
 // The hint row and the manual both come from here.
 func keyTable() []binding {
 	upDown, leftRight := keys(tcell.KeyUp, tcell.KeyDown), keys(tcell.KeyLeft, tcell.KeyRight)
@@ -87,11 +87,11 @@ func canFind(c *console) bool {
 	return opened(c) && len(c.roster.names) > 1 && (b == nil || !b.passing && b.form == nil)
 }
 
-// atPrompt holds while typing goes to an agent's prompt.
+// atPrompt is true while typing goes to an agent's prompt.
 func atPrompt(c *console) bool { return c.chat() != nil && c.chat().prompted() }
 func menuOpen(c *console) bool { return atPrompt(c) && c.chat().prompt.MenuOpen() }
 
-// composing holds in text that may run to many lines.
+// composing is true in text that may run to many lines.
 func composing(c *console) bool {
 	return atPrompt(c) && !c.chat().prompt.Empty() || c.form() != nil && c.form().field().long
 }
@@ -116,12 +116,12 @@ func browsing(inside bool) func(*console) bool {
 	return func(c *console) bool { return c.browser() != nil && c.form() == nil && c.browser().inside == inside }
 }
 
-func inFormWith(holds func(*form) bool) func(*console) bool {
-	return func(c *console) bool { return c.form() != nil && holds(c.form()) }
+func inFormWith(matches func(*form) bool) func(*console) bool {
+	return func(c *console) bool { return c.form() != nil && matches(c.form()) }
 }
 
-func chatWith(holds func(*chat) bool) func(*console) bool {
-	return func(c *console) bool { return c.chat() != nil && holds(c.chat()) }
+func chatWith(matches func(*chat) bool) func(*console) bool {
+	return func(c *console) bool { return c.chat() != nil && matches(c.chat()) }
 }
 
 func sighting(t trait) func(*console) bool {

@@ -14,7 +14,7 @@ import (
 	pb "github.com/squadplane/squad/proto/squad/v1"
 )
 
-// feedLines is how much of the feed the console holds.
+// feedLines is how much of the feed the console keeps.
 const feedLines = 10_000
 
 // logs is the plane's feed, narrowed by what is typed.
@@ -38,7 +38,7 @@ func (l *logs) open(ctx context.Context) {
 		req.After = new(l.lines[n-1].GetSeq())
 	}
 	l.c.spawn(func() {
-		// Only a feed that has once been reached is waited for.
+		// The console waits for the feed to come back only if it has reached it before.
 		_, _ = l.c.plane.ListAgents(ctx, &pb.ListAgentsRequest{PageSize: 1}, grpc.WaitForReady(true))
 		err := l.c.explain(l.c.plane.FollowFeed(ctx, req, func(lines []*pb.FeedLine) { l.c.post(ctx, func() { l.take(lines) }) }, func() {}))
 		if err != nil {
@@ -62,7 +62,7 @@ func (l *logs) take(lines []*pb.FeedLine) {
 
 func (l *logs) add(lines []*pb.FeedLine) {
 	for _, fl := range lines {
-		if len(l.words) == 0 || holdsAll(feedText(fl), l.words) {
+		if len(l.words) == 0 || containsAll(feedText(fl), l.words) {
 			l.insert(&block{layout: func(width int) render.Lines { return l.layout(fl, width) }}, nil)
 		}
 	}
@@ -98,8 +98,8 @@ func feedText(fl *pb.FeedLine) string {
 	return text
 }
 
-// holdsAll reports whether text has every one of the words, which are in lower case.
-func holdsAll(text string, words []string) bool {
+// containsAll reports whether text has every one of the words, which are in lower case.
+func containsAll(text string, words []string) bool {
 	text = strings.ToLower(text)
 	return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) })
 }

@@ -12,7 +12,7 @@ import (
 const (
 	// frameGap is the least time between frames that no key asked for. What arrives meanwhile shares one.
 	frameGap = 8 * time.Millisecond
-	// backlog is how many changes may wait for a frame before their senders do.
+	// backlog is how many changes may queue for a frame before their senders block.
 	backlog = 512
 )
 
@@ -36,7 +36,7 @@ func (c *console) pump() {
 		case first := <-c.changes:
 			c.app.QueueUpdateDraw(func() {
 				first()
-				// A flood waits with its sender, so that keys still get their frames.
+				// In a flood of changes the sender blocks, so that key presses still get their frames.
 				for start := time.Now(); len(c.changes) > 0 && time.Since(start) < frameGap; {
 					(<-c.changes)()
 				}
@@ -74,7 +74,7 @@ func (c *console) do(call func(context.Context) error, then func(error)) {
 	fetch(c, func(ctx context.Context) (struct{}, error) { return struct{}{}, call(ctx) }, func(_ struct{}, err error) { then(err) })
 }
 
-// worded is an error that reads well and keeps its status code.
+// worded is an error with a message for a person, which keeps its gRPC status code.
 type worded struct {
 	words string
 	cause error

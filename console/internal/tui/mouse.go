@@ -43,8 +43,8 @@ func (c *console) scrollBy(n int) {
 
 // drag is a selection of rows in the making. The window stands still meanwhile.
 type drag struct {
-	held, moved bool
-	from, to    int
+	pressed, moved bool
+	from, to       int
 	// followed says that the window is to follow again afterwards.
 	followed bool
 }
@@ -67,7 +67,7 @@ func (c *console) mouse(action tview.MouseAction, x, y int) (changed bool) {
 		}
 		if inColumn {
 			c.walk(by)
-		} else if !c.drag.held {
+		} else if !c.drag.pressed {
 			c.scrollBy(by * wheelRows)
 		}
 	case action == tview.MouseLeftDown && inColumn && c.spots[y] != "":
@@ -75,11 +75,11 @@ func (c *console) mouse(action tview.MouseAction, x, y int) (changed bool) {
 	case r == nil || len(r.shown) == 0:
 		return false
 	case action == tview.MouseLeftDown && !inColumn && y >= r.area.y && y < r.area.y+len(r.shown):
-		c.drag = drag{held: true, from: y - r.area.y, to: y - r.area.y, followed: r.following()}
+		c.drag = drag{pressed: true, from: y - r.area.y, to: y - r.area.y, followed: r.following()}
 		r.top, r.still = r.shown[0], true
-	case action == tview.MouseMove && c.drag.held:
+	case action == tview.MouseMove && c.drag.pressed:
 		c.drag.moved, c.drag.to = true, min(max(y-r.area.y, 0), len(r.shown)-1)
-	case action == tview.MouseLeftUp && c.drag.held:
+	case action == tview.MouseLeftUp && c.drag.pressed:
 		c.release(r)
 	default:
 		return false
@@ -102,7 +102,7 @@ func (c *console) drawDrag() {
 
 func (c *console) endDrag() drag {
 	d := c.drag
-	if r := c.reader(); d.held {
+	if r := c.reader(); d.pressed {
 		if r.still = false; d.followed {
 			r.follow()
 		}

@@ -32,8 +32,8 @@ func (c *console) attendLogins() {
 	}
 }
 
-// announce says something that the operator must not miss. It stays, over whatever is on screen,
-// until it has been there a while and a key is pressed.
+// announce shows something that the operator must not miss. It stays on top of the screen until some time
+// has passed and a key is pressed.
 func (c *console) announce(text string) {
 	const most = 20
 	c.news = append(c.news[max(len(c.news)-most+1, 0):], text)

@@ -34,7 +34,7 @@ func (ch *chat) pickRunbook() {
 	}})
 }
 
-// meantDollar holds where a space shows that the $ was the start of a message.
+// meantDollar is true once a space shows that the $ was the start of a message.
 func meantDollar(c *console) bool {
 	b := c.browser()
 	return b != nil && b.passing && b.title == runbookMenu && b.listing().filter.Empty()

@@ -9,7 +9,7 @@ type block struct {
 	// spaced sets it off from the block before by a blank row.
 	spaced bool
 	lines  render.Lines
-	// laid is the scroll's edition when lines was made.
+	// laid is the scroll's edition at the time when lines was laid out. If they differ, lines is stale.
 	laid int
 }
 

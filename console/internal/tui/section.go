@@ -9,14 +9,14 @@ import (
 	"github.com/squadplane/squad/console/internal/render"
 )
 
-// section is a list of things that the plane holds, with what can be done to each.
+// section is a list of things on the plane, with what can be done to each.
 type section struct {
 	name string
 	// load runs beside the event loop: on entering, and after each change made here.
 	load func(context.Context) ([]item, error)
 	// watch, if set, calls changed whenever load is worth running again, until its context ends.
 	watch func(ctx context.Context, changed func()) error
-	// searched has typing narrow the list. Its items then have no action but the one on return.
+	// searched makes typing filter the list. Its items then have no action but the one on Return.
 	searched bool
 }
 
@@ -100,7 +100,7 @@ type listing struct {
 	cursor, top int
 	// loads counts requests, so that an answer to an older one is dropped.
 	loads int
-	// busy says that a request is out, and behind that something changed since it was sent.
+	// busy says that a request is in flight, and behind that something changed after it was sent.
 	loaded, busy, behind bool
 	failure              error
 }
@@ -119,7 +119,7 @@ func (l *listing) narrow() {
 	first := !slices.ContainsFunc(l.items[:l.cursor], item.selectable)
 	was, words := l.current(), strings.Fields(strings.ToLower(l.filter.Text()))
 	l.items = slices.DeleteFunc(slices.Clone(l.all), func(it item) bool {
-		return it.kind == entryItem && !holdsAll(strings.Join(it.cells, " "), words)
+		return it.kind == entryItem && !containsAll(strings.Join(it.cells, " "), words)
 	})
 	// A cursor on the first row stays there when rows appear above it.
 	if l.searched || first {

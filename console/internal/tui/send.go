@@ -22,7 +22,7 @@ import (
 const (
 	// slowLine is how long a line may be on its way before it is shown as waiting.
 	slowLine = 200 * time.Millisecond
-	// commandTurn is how long a command holds up the lines typed after it.
+	// commandTurn is the longest that a command delays the lines typed after it.
 	commandTurn = 2 * time.Second
 	// longestCommand is the most that the plane takes, and so logs, of a command.
 	longestCommand = 64 << 10
@@ -37,7 +37,7 @@ type outbox struct {
 	questions []*form
 }
 
-// parcel is a line on its way.
+// parcel is a line that is being sent.
 type parcel struct {
 	shown string
 	since time.Time
@@ -48,7 +48,7 @@ func (ch *chat) act(a prompt.Action) {
 	case prompt.Quit:
 		ch.c.quit()
 	case prompt.Shell:
-		ch.run(a.Job, a.Text)
+		ch.run(a.ShellLine, a.Text)
 	case prompt.Command:
 		ch.command(a)
 	case prompt.Say:
@@ -115,7 +115,7 @@ func (ch *chat) command(a prompt.Action) {
 	}
 }
 
-// runCommand leaves the answer to the conversation, in which the plane logs it.
+// runCommand sends a slash command. It shows no answer, because the plane logs that in the conversation.
 func (ch *chat) runCommand(req *pb.RunCommandRequest) {
 	var resp *pb.RunCommandResponse
 	// Only the name is shown: the rest may be a secret.

@@ -15,7 +15,7 @@ type shell struct {
 }
 
 type typedAhead struct {
-	job  *prompt.Job
+	line *prompt.ShellLine
 	text string
 }
 
@@ -32,14 +32,14 @@ func (ch *chat) inShell() bool    { return ch.prompted() && ch.prompt.InShell() 
 func (ch *chat) completing() bool { return ch.inShell() && !ch.prompt.Empty() }
 func (ch *chat) leaving() bool    { return ch.inShell() && ch.prompt.Empty() }
 
-func (ch *chat) run(job *prompt.Job, text string) {
+func (ch *chat) run(line *prompt.ShellLine, text string) {
 	if ch.running() {
-		ch.next = append(ch.next, typedAhead{job, text})
+		ch.next = append(ch.next, typedAhead{line, text})
 		return
 	}
 	c, t, out := ch.c, ch.log, render.NewOutput(render.None, ch.log.width)
-	ch.prompt.Begin(job)
-	ch.note(job.Echo).spaced = true
+	ch.prompt.Begin(line)
+	ch.note(line.Echo).spaced = true
 	t.insert(&block{layout: func(width int) render.Lines {
 		out.Resize(width)
 		return out
@@ -47,19 +47,19 @@ func (ch *chat) run(job *prompt.Job, text string) {
 	var ctx context.Context
 	ctx, ch.cancel = context.WithCancel(c.ctx)
 	c.do(func(context.Context) error {
-		return job.Run(ctx, c.plane, func(text string) {
+		return line.Run(ctx, c.plane, func(text string) {
 			c.post(ctx, func() { out.Add(text) })
 		})
 	}, func(err error) {
 		ch.cancel()
 		ch.cancel = nil
 		out.End()
-		ch.prompt.Finish(job)
-		ch.note(job.Outcome)
+		ch.prompt.Finish(line)
+		ch.note(line.Outcome)
 		if ch.failed(err); len(ch.next) > 0 {
 			first := ch.next[0]
 			ch.next = ch.next[1:]
-			ch.run(first.job, first.text)
+			ch.run(first.line, first.text)
 		}
 	})
 }

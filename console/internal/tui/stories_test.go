@@ -16,7 +16,7 @@ import (
 	pb "github.com/squadplane/squad/proto/squad/v1"
 )
 
-// consoleScript obeys, and has a few words for holding a turn open.
+// consoleScript obeys, and has a few words for keeping a turn open.
 func consoleScript(r fakemodel.Request) fakemodel.Response {
 	never := make(chan struct{})
 	switch said := r.Last().Text; {

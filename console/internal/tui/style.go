@@ -40,8 +40,8 @@ func (c *canvas) style(s render.Style) tcell.Style {
 	return style
 }
 
-// highlight shades a chosen cell. Where the background is unknown, only reversing it is sure to show.
-// That makes a patch of each colour, so only the warnings keep theirs.
+// highlight shades a selected cell. If the terminal's background is unknown, only reverse video is sure to
+// show. That turns each text colour into a background, so only warnings keep their colour.
 func (c *canvas) highlight(style tcell.Style) tcell.Style {
 	switch c.theme {
 	case render.Dark:

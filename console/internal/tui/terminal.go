@@ -2,19 +2,19 @@ package tui
 
 import "github.com/gdamore/tcell/v2"
 
-// terminal is a started screen as tview needs it to be.
+// terminal adapts a screen that is already started to what tview expects.
 type terminal struct {
 	tcell.Screen
 	pasting, afterReturn bool
 }
 
-// Init has been done already, where its error could be seen.
+// Init does nothing: the screen was started earlier, where its error could be reported.
 func (*terminal) Init() error { return nil }
 
 // Clear is left to the canvas. tview clears before each frame, after which tcell sends every cell again.
 func (*terminal) Clear() {}
 
-// PollEvent makes one return of each pasted line break: tview drops a line feed.
+// PollEvent turns each pasted line break into one Return, because tview drops line feeds.
 func (t *terminal) PollEvent() tcell.Event {
 	for {
 		event := t.Screen.PollEvent()

@@ -14,15 +14,15 @@ const (
 	glimpse = 4
 )
 
-// transcript is a conversation as a scroll: its entries, then text in the making, the card and the status.
+// transcript is a conversation as a scroll: its entries, then text that is still streaming, the card and the status.
 type transcript struct {
 	reader
-	// at is the last entry held, and oldest the seq of the first.
+	// at is the last entry in memory, and oldest the seq of the first.
 	at     *pb.Cursor
 	oldest uint64
 
 	entries map[*block]*entry
-	// ends holds how each turn ended.
+	// ends records how each turn ended.
 	ends         map[uint64]*pb.TurnEnd
 	live         []draft
 	card, status *block
@@ -35,7 +35,7 @@ type entry struct {
 	laid        *render.Block
 }
 
-// draft is text in the making.
+// draft is text that is still streaming.
 type draft struct {
 	*block
 	kind   pb.DeltaKind
@@ -64,7 +64,7 @@ func (t *transcript) restart(at *pb.Cursor) {
 	clear(t.ends)
 }
 
-// wipe empties the pane. What it held is older history now.
+// wipe empties the pane. What it showed becomes older history.
 func (t *transcript) wipe() {
 	for t.first != t.end() {
 		t.remove(t.first)
@@ -169,7 +169,7 @@ func (l lastRows) Rows(from, to int) []render.Row {
 	return l.all.Rows(hidden+from, hidden+to)
 }
 
-// turn returns the entries held of the latest turn, newest first.
+// turn returns the latest turn's entries that are in memory, newest first.
 func (t *transcript) turn() (list []*pb.Entry) {
 	for b := t.end().prev; b != nil; b = b.prev {
 		if e := t.entries[b]; e != nil && e.GetTurn() != 0 {

@@ -306,7 +306,7 @@ func (x *CreateAgentRequest) GetSettings() *AgentSettings {
 	return nil
 }
 
-// Holds the new agent.
+// Carries the new agent.
 type CreateAgentResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Agent         *Agent                 `protobuf:"bytes,1,opt,name=agent,proto3" json:"agent,omitempty"`
@@ -396,7 +396,7 @@ func (x *GetAgentRequest) GetAgent() string {
 	return ""
 }
 
-// Holds the agent.
+// Carries the agent.
 type GetAgentResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Agent         *Agent                 `protobuf:"bytes,1,opt,name=agent,proto3" json:"agent,omitempty"`
@@ -598,7 +598,7 @@ func (x *WatchAgentsRequest) GetCursor() string {
 // A batch of changes. The first is sent at once, even if empty.
 type WatchAgentsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Forget every agent you hold before applying this: the cursor was empty, or from before a
+	// Forget every agent you have before applying this: the cursor was empty, or from before a
 	// restart of the plane.
 	Restart       bool     `protobuf:"varint,1,opt,name=restart,proto3" json:"restart,omitempty"`
 	Agents        []*Agent `protobuf:"bytes,2,rep,name=agents,proto3" json:"agents,omitempty"`

@@ -202,7 +202,7 @@ func (x *ApproveRequest) GetAnswer() string {
 	return ""
 }
 
-// Holds the decided card.
+// Carries the decided card.
 type ApproveResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Approval      *Approval              `protobuf:"bytes,1,opt,name=approval,proto3" json:"approval,omitempty"`
@@ -301,7 +301,7 @@ func (x *DenyRequest) GetReason() string {
 	return ""
 }
 
-// Holds the decided card.
+// Carries the decided card.
 type DenyResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Approval      *Approval              `protobuf:"bytes,1,opt,name=approval,proto3" json:"approval,omitempty"`

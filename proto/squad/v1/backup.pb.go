@@ -22,7 +22,7 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// What a backup holds.
+// What a backup contains.
 type BackupContents struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// When the store was copied.
@@ -125,7 +125,7 @@ func (x *BackupContents) GetStoreFormat() uint32 {
 // Says what to put in a backup.
 type BackupRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Encrypts the whole file, and lets it hold the secrets. From 8 characters to 1 KiB.
+	// Encrypts the whole file, and lets it contain the secrets. From 8 characters to 1 KiB.
 	Passphrase string `protobuf:"bytes,1,opt,name=passphrase,proto3" json:"passphrase,omitempty"`
 	// Leave out the agents' files, and their checkpoints.
 	NoVolumes     bool `protobuf:"varint,2,opt,name=no_volumes,json=noVolumes,proto3" json:"no_volumes,omitempty"`

@@ -29,7 +29,7 @@ type Command struct {
 	// Its arguments, such as "[amount|off]".
 	Usage   string `protobuf:"bytes,2,opt,name=usage,proto3" json:"usage,omitempty"`
 	Summary string `protobuf:"bytes,3,opt,name=summary,proto3" json:"summary,omitempty"`
-	// Its arguments can hold a secret: keep the line out of any history.
+	// Its arguments can contain a secret: keep the line out of any history.
 	Secret        bool `protobuf:"varint,4,opt,name=secret,proto3" json:"secret,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

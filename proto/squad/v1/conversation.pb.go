@@ -453,7 +453,7 @@ type isWatchConversationResponse_Event interface {
 }
 
 type WatchConversationResponse_Restart struct {
-	// Forget what you hold: entries follow from this cursor. Sent first unless the request's
+	// Forget what you have: entries follow from this cursor. Sent first unless the request's
 	// cursor was usable, and whenever another conversation becomes current.
 	Restart *Cursor `protobuf:"bytes,1,opt,name=restart,proto3,oneof"`
 }
@@ -483,7 +483,7 @@ func (*WatchConversationResponse_Queue) isWatchConversationResponse_Event() {}
 type ListConversationsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Agent string                 `protobuf:"bytes,1,opt,name=agent,proto3" json:"agent,omitempty"`
-	// Only those in which a message or reply holds this text, in any letter case.
+	// Only those in which a message or reply contains this text, in any letter case.
 	Query string `protobuf:"bytes,2,opt,name=query,proto3" json:"query,omitempty"`
 	// Default 50, maximum 1,000.
 	PageSize      uint32 `protobuf:"varint,3,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`

@@ -464,7 +464,7 @@ func (x *Worker) GetCostMicros() int64 {
 type StartSquadRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Agent string                 `protobuf:"bytes,1,opt,name=agent,proto3" json:"agent,omitempty"`
-	// One that it holds. Default: its only one, or the folder that it was made from.
+	// One that it has. Default: its only one, or the folder that it was made from.
 	Repo string `protobuf:"bytes,2,opt,name=repo,proto3" json:"repo,omitempty"`
 	// Default: the repository's default branch.
 	Base          string `protobuf:"bytes,3,opt,name=base,proto3" json:"base,omitempty"`
@@ -523,7 +523,7 @@ func (x *StartSquadRequest) GetBase() string {
 	return ""
 }
 
-// Holds the new board.
+// Carries the new board.
 type StartSquadResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Squad         *Squad                 `protobuf:"bytes,1,opt,name=squad,proto3" json:"squad,omitempty"`

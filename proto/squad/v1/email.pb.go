@@ -232,7 +232,7 @@ func (*GetMailboxRequest) Descriptor() ([]byte, []int) {
 	return file_squad_v1_email_proto_rawDescGZIP(), []int{2}
 }
 
-// Holds the mailbox, if there is one.
+// Carries the mailbox, if there is one.
 type GetMailboxResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Unset if there is none.
@@ -360,7 +360,7 @@ func (x *ConnectMailboxRequest) GetUser() string {
 	return ""
 }
 
-// Holds the mailbox.
+// Carries the mailbox.
 type ConnectMailboxResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// As it now stands.

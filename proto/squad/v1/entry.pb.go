@@ -305,7 +305,7 @@ func (ApprovalState) EnumDescriptor() ([]byte, []int) {
 }
 
 // One record of a conversation's append-only log. What the model sees and what a client draws
-// both derive from these. All text is valid UTF-8, but may hold terminal controls: clean it
+// both derive from these. All text is valid UTF-8, but may contain terminal controls: clean it
 // before you print it.
 type Entry struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -677,7 +677,7 @@ func (x *Origin) GetTerms() *Terms {
 	return nil
 }
 
-// What holds for one turn alone. The plane sets these; nothing that a message says can.
+// What applies to one turn alone. The plane sets these; nothing that a message says can.
 type Terms struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// If there are any, no tool runs but these and the approved ones.
@@ -1222,7 +1222,7 @@ type Result struct {
 	Text    string               `protobuf:"bytes,4,opt,name=text,proto3" json:"text,omitempty"`
 	Images  []*Image             `protobuf:"bytes,5,rep,name=images,proto3" json:"images,omitempty"`
 	Elapsed *durationpb.Duration `protobuf:"bytes,6,opt,name=elapsed,proto3" json:"elapsed,omitempty"`
-	// The file in the sandbox that holds the whole of a large output.
+	// The file in the sandbox that contains the whole of a large output.
 	SpillPath string `protobuf:"bytes,7,opt,name=spill_path,json=spillPath,proto3" json:"spill_path,omitempty"`
 	// Names the outside source of text, which then reaches the model fenced as data.
 	Source string `protobuf:"bytes,8,opt,name=source,proto3" json:"source,omitempty"`
@@ -1755,7 +1755,7 @@ type Approval struct {
 	Title string `protobuf:"bytes,4,opt,name=title,proto3" json:"title,omitempty"`
 	// What to read before deciding: a result or a diff.
 	Detail string `protobuf:"bytes,5,opt,name=detail,proto3" json:"detail,omitempty"`
-	// The call concerned. Once approved, it holds the arguments as edited.
+	// The call concerned. Once approved, it has the arguments as edited.
 	Call *Call `protobuf:"bytes,6,opt,name=call,proto3" json:"call,omitempty"`
 	// Whether the call's arguments may be edited.
 	Editable bool `protobuf:"varint,7,opt,name=editable,proto3" json:"editable,omitempty"`

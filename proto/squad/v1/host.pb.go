@@ -90,17 +90,17 @@ type HostSettings struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// [user@]host[:port], where host may be an alias of the SSH config. Default: the host's name.
 	Ssh *string `protobuf:"bytes,1,opt,name=ssh,proto3,oneof" json:"ssh,omitempty"`
-	// What it is for. Agents that hold it read this.
+	// What it is for. Agents that have it read this.
 	Description *string `protobuf:"bytes,2,opt,name=description,proto3,oneof" json:"description,omitempty"`
 	// The `runspec` program of each environment, such as /opt/venvs/ops/bin/runspec.
 	RunspecPaths []string `protobuf:"bytes,3,rep,name=runspec_paths,json=runspecPaths,proto3" json:"runspec_paths,omitempty"`
 	// A private key on the plane's machine. Default: ssh-agent, and the files that ssh would try.
 	IdentityFile *string `protobuf:"bytes,4,opt,name=identity_file,json=identityFile,proto3,oneof" json:"identity_file,omitempty"`
-	// The name of a secret that holds a private key.
+	// The name of a secret that contains a private key.
 	Key *string `protobuf:"bytes,5,opt,name=key,proto3,oneof" json:"key,omitempty"`
 	// The name of a secret that unlocks the private key.
 	Passphrase *string `protobuf:"bytes,6,opt,name=passphrase,proto3,oneof" json:"passphrase,omitempty"`
-	// The name of a secret that holds the account's password.
+	// The name of a secret that contains the account's password.
 	Password *string `protobuf:"bytes,7,opt,name=password,proto3,oneof" json:"password,omitempty"`
 	// Hosts to go through, first to last, between commas: each a host's name or [user@]host[:port].
 	// Default: what the SSH config says.
@@ -312,7 +312,7 @@ func (x *ProfileSettings) GetHosts() []string {
 	return nil
 }
 
-// What holds for every host.
+// What applies to every host.
 type FleetSettings struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// How long connecting and logging in may take. Default "10s".
@@ -799,7 +799,7 @@ func (x *AddHostRequest) GetReplace() bool {
 	return false
 }
 
-// Holds the host.
+// Carries the host.
 type AddHostResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Host          *Host                  `protobuf:"bytes,1,opt,name=host,proto3" json:"host,omitempty"`
@@ -1097,7 +1097,7 @@ func (x *GiveHostRequest) GetAgent() string {
 	return ""
 }
 
-// Says that the agent holds it.
+// Says that the agent has it.
 type GiveHostResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1187,7 +1187,7 @@ func (x *TakeHostRequest) GetAgent() string {
 	return ""
 }
 
-// Says that the agent no longer holds it.
+// Says that the agent no longer has it.
 type TakeHostResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields

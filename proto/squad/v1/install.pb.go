@@ -82,7 +82,7 @@ func (x *InstallPackagesRequest) GetRemove() []string {
 	return nil
 }
 
-// Holds the agent's own packages after the change.
+// Carries the agent's own packages after the change.
 type InstallPackagesResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Packages      []string               `protobuf:"bytes,1,rep,name=packages,proto3" json:"packages,omitempty"`

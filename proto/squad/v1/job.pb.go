@@ -27,7 +27,7 @@ type RunState int32
 
 const (
 	RunState_RUN_STATE_UNSPECIFIED RunState = 0
-	// Held until the rota opens.
+	// Waiting until the rota opens.
 	RunState_RUN_STATE_WAITING RunState = 1
 	// In the agent's inbox.
 	RunState_RUN_STATE_QUEUED RunState = 2

@@ -241,7 +241,7 @@ type McpServer struct {
 	Settings *McpServerSettings     `protobuf:"bytes,2,opt,name=settings,proto3" json:"settings,omitempty"`
 	// Its address or its command line, for people.
 	Target string `protobuf:"bytes,3,opt,name=target,proto3" json:"target,omitempty"`
-	// The agents that hold it.
+	// The agents that have it.
 	Holders []string `protobuf:"bytes,4,rep,name=holders,proto3" json:"holders,omitempty"`
 	State   McpState `protobuf:"varint,5,opt,name=state,proto3,enum=squad.v1.McpState" json:"state,omitempty"`
 	// What is wrong, and the fix.
@@ -636,7 +636,7 @@ func (x *CheckMcpServerRequest) GetAgent() string {
 	return ""
 }
 
-// Holds the server.
+// Carries the server.
 type CheckMcpServerResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Server        *McpServer             `protobuf:"bytes,1,opt,name=server,proto3" json:"server,omitempty"`
@@ -752,7 +752,7 @@ func (x *AddMcpServerRequest) GetReplace() bool {
 	return false
 }
 
-// Holds the server.
+// Carries the server.
 type AddMcpServerResponse struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Server *McpServer             `protobuf:"bytes,1,opt,name=server,proto3" json:"server,omitempty"`
@@ -977,7 +977,7 @@ func (x *HoldMcpServerRequest) GetAgent() string {
 	return ""
 }
 
-// Holds the server.
+// Carries the server.
 type HoldMcpServerResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Server        *McpServer             `protobuf:"bytes,1,opt,name=server,proto3" json:"server,omitempty"`
@@ -1075,7 +1075,7 @@ func (x *DropMcpServerRequest) GetAgent() string {
 	return ""
 }
 
-// Says that the agent no longer holds it.
+// Says that the agent no longer has it.
 type DropMcpServerResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1239,7 +1239,7 @@ func (x *StartMcpLoginRequest) GetName() string {
 	return ""
 }
 
-// Holds the login.
+// Carries the login.
 type StartMcpLoginResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Login         *McpLogin              `protobuf:"bytes,1,opt,name=login,proto3" json:"login,omitempty"`
@@ -1330,7 +1330,7 @@ func (x *FinishMcpLoginRequest) GetCallbackUrl() string {
 	return ""
 }
 
-// Holds the server, now logged in and checked.
+// Carries the server, now logged in and checked.
 type FinishMcpLoginResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Server        *McpServer             `protobuf:"bytes,1,opt,name=server,proto3" json:"server,omitempty"`

@@ -36,7 +36,7 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// Keeps the plane's shelf of MCP servers, which agents hold which, and the logins to them.
+// Keeps the plane's shelf of MCP servers, which agents have which, and the logins to them.
 type McpServiceClient interface {
 	// Returns the shelf as last seen. It contacts no server.
 	ListMcpServers(ctx context.Context, in *ListMcpServersRequest, opts ...grpc.CallOption) (*ListMcpServersResponse, error)
@@ -44,7 +44,7 @@ type McpServiceClient interface {
 	CheckMcpServer(ctx context.Context, in *CheckMcpServerRequest, opts ...grpc.CallOption) (*CheckMcpServerResponse, error)
 	// Puts a server on the shelf, and checks it if it can.
 	AddMcpServer(ctx context.Context, in *AddMcpServerRequest, opts ...grpc.CallOption) (*AddMcpServerResponse, error)
-	// Shelves every server of an `mcpServers` file, or none. It contacts no server.
+	// Adds every server of an `mcpServers` file, or none. It contacts no server.
 	ImportMcpServers(ctx context.Context, in *ImportMcpServersRequest, opts ...grpc.CallOption) (*ImportMcpServersResponse, error)
 	// Gives an agent a server from the shelf, and checks it.
 	HoldMcpServer(ctx context.Context, in *HoldMcpServerRequest, opts ...grpc.CallOption) (*HoldMcpServerResponse, error)
@@ -193,7 +193,7 @@ func (c *mcpServiceClient) LogoutMcpServer(ctx context.Context, in *LogoutMcpSer
 // All implementations must embed UnimplementedMcpServiceServer
 // for forward compatibility.
 //
-// Keeps the plane's shelf of MCP servers, which agents hold which, and the logins to them.
+// Keeps the plane's shelf of MCP servers, which agents have which, and the logins to them.
 type McpServiceServer interface {
 	// Returns the shelf as last seen. It contacts no server.
 	ListMcpServers(context.Context, *ListMcpServersRequest) (*ListMcpServersResponse, error)
@@ -201,7 +201,7 @@ type McpServiceServer interface {
 	CheckMcpServer(context.Context, *CheckMcpServerRequest) (*CheckMcpServerResponse, error)
 	// Puts a server on the shelf, and checks it if it can.
 	AddMcpServer(context.Context, *AddMcpServerRequest) (*AddMcpServerResponse, error)
-	// Shelves every server of an `mcpServers` file, or none. It contacts no server.
+	// Adds every server of an `mcpServers` file, or none. It contacts no server.
 	ImportMcpServers(context.Context, *ImportMcpServersRequest) (*ImportMcpServersResponse, error)
 	// Gives an agent a server from the shelf, and checks it.
 	HoldMcpServer(context.Context, *HoldMcpServerRequest) (*HoldMcpServerResponse, error)

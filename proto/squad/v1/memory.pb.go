@@ -406,7 +406,7 @@ func (x *AddNoteRequest) GetPinned() bool {
 	return false
 }
 
-// Holds the note as kept.
+// Carries the note as kept.
 type AddNoteResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Note          *Note                  `protobuf:"bytes,1,opt,name=note,proto3" json:"note,omitempty"`

@@ -239,7 +239,7 @@ func (*ListModelsRequest) Descriptor() ([]byte, []int) {
 	return file_squad_v1_model_proto_rawDescGZIP(), []int{2}
 }
 
-// Holds the models.
+// Carries the models.
 type ListModelsResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Models        []*Model               `protobuf:"bytes,1,rep,name=models,proto3" json:"models,omitempty"`
@@ -321,7 +321,7 @@ func (*ListProvidersRequest) Descriptor() ([]byte, []int) {
 	return file_squad_v1_model_proto_rawDescGZIP(), []int{4}
 }
 
-// Holds the providers.
+// Carries the providers.
 type ListProvidersResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Providers     []*Provider            `protobuf:"bytes,1,rep,name=providers,proto3" json:"providers,omitempty"`

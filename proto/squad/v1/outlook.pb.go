@@ -222,7 +222,7 @@ func (*GetOutlookRequest) Descriptor() ([]byte, []int) {
 	return file_squad_v1_outlook_proto_rawDescGZIP(), []int{2}
 }
 
-// Holds the state.
+// Carries the state.
 type GetOutlookResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Never unset.
@@ -314,7 +314,7 @@ func (x *LoginOutlookRequest) GetAgent() string {
 	return ""
 }
 
-// Holds the page and the code.
+// Carries the page and the code.
 type LoginOutlookResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// As it now stands.

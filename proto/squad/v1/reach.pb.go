@@ -248,7 +248,7 @@ func (x *ListGrantsRequest) GetAgent() string {
 	return ""
 }
 
-// Holds the grants.
+// Carries the grants.
 type ListGrantsResponse struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Grants []*Grant               `protobuf:"bytes,1,rep,name=grants,proto3" json:"grants,omitempty"`
@@ -375,7 +375,7 @@ func (x *OpenGrantRequest) GetPrivate() bool {
 	return false
 }
 
-// Holds the grants that now serve the target.
+// Carries the grants that now serve the target.
 type OpenGrantResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Grants        []*Grant               `protobuf:"bytes,1,rep,name=grants,proto3" json:"grants,omitempty"`

@@ -21,7 +21,7 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// A git repository that an agent holds.
+// A git repository that an agent has.
 type RepoSettings struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Its HTTPS clone address.
@@ -113,7 +113,7 @@ func (x *RepoSettings) GetApi() string {
 	return ""
 }
 
-// A repository as it is held.
+// A repository as an agent has it.
 type Repo struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Agent string                 `protobuf:"bytes,1,opt,name=agent,proto3" json:"agent,omitempty"`
@@ -231,7 +231,7 @@ func (x *ListReposRequest) GetAgent() string {
 	return ""
 }
 
-// Holds the repositories.
+// Carries the repositories.
 type ListReposResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Repos         []*Repo                `protobuf:"bytes,1,rep,name=repos,proto3" json:"repos,omitempty"`
@@ -276,7 +276,7 @@ func (x *ListReposResponse) GetRepos() []*Repo {
 	return nil
 }
 
-// Says what an agent is to hold.
+// Says what an agent is to have.
 type HoldRepoRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Agent string                 `protobuf:"bytes,1,opt,name=agent,proto3" json:"agent,omitempty"`
@@ -455,7 +455,7 @@ func (x *DropRepoRequest) GetRepo() string {
 	return ""
 }
 
-// Says that it is no longer held.
+// Says that the agent no longer has it.
 type DropRepoResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields

@@ -28,9 +28,9 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// The git repositories that agents hold. An agent uses plain git, and the plane adds the token.
+// The git repositories that agents have. An agent uses plain git, and the plane adds the token.
 type RepoServiceClient interface {
-	// Returns the repositories held, by agent and name.
+	// Returns the repositories that agents have, by agent and name.
 	ListRepos(ctx context.Context, in *ListReposRequest, opts ...grpc.CallOption) (*ListReposResponse, error)
 	// Gives an agent a repository, or changes what it may do there, as /repo does.
 	HoldRepo(ctx context.Context, in *HoldRepoRequest, opts ...grpc.CallOption) (*HoldRepoResponse, error)
@@ -80,9 +80,9 @@ func (c *repoServiceClient) DropRepo(ctx context.Context, in *DropRepoRequest, o
 // All implementations must embed UnimplementedRepoServiceServer
 // for forward compatibility.
 //
-// The git repositories that agents hold. An agent uses plain git, and the plane adds the token.
+// The git repositories that agents have. An agent uses plain git, and the plane adds the token.
 type RepoServiceServer interface {
-	// Returns the repositories held, by agent and name.
+	// Returns the repositories that agents have, by agent and name.
 	ListRepos(context.Context, *ListReposRequest) (*ListReposResponse, error)
 	// Gives an agent a repository, or changes what it may do there, as /repo does.
 	HoldRepo(context.Context, *HoldRepoRequest) (*HoldRepoResponse, error)

@@ -21,7 +21,7 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Working hours. Outside them, schedules and triggers wait unless they set ignore_rota. A day holds
+// Working hours. Outside them, schedules and triggers wait unless they set ignore_rota. A day has
 // spans such as "09:00-17:30" or "09:00-12:00, 13:00-17:00"; both ends count, and a span that ends
 // before it starts runs into the next day. A day that is absent, or "off", has none.
 type RotaSettings struct {

@@ -323,7 +323,7 @@ func (x *RenderRunbookRequest) GetCall() *RunbookCall {
 	return nil
 }
 
-// Holds the text to send.
+// Carries the text to send.
 type RenderRunbookResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Text          string                 `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`

@@ -212,7 +212,7 @@ func (*Schedule_Every) isSchedule_When() {}
 
 func (*Schedule_At) isSchedule_When() {}
 
-// Holds the schedule to add.
+// Carries the schedule to add.
 type CreateScheduleRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Schedule      *Schedule              `protobuf:"bytes,1,opt,name=schedule,proto3" json:"schedule,omitempty"`
@@ -257,7 +257,7 @@ func (x *CreateScheduleRequest) GetSchedule() *Schedule {
 	return nil
 }
 
-// Holds the schedule as it was saved.
+// Carries the schedule as it was saved.
 type CreateScheduleResponse struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Schedule *Schedule              `protobuf:"bytes,1,opt,name=schedule,proto3" json:"schedule,omitempty"`
@@ -490,7 +490,7 @@ func (x *GetScheduleRequest) GetName() string {
 	return ""
 }
 
-// Holds the schedule.
+// Carries the schedule.
 type GetScheduleResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Schedule      *Schedule              `protobuf:"bytes,1,opt,name=schedule,proto3" json:"schedule,omitempty"`
@@ -671,7 +671,7 @@ func (x *PauseScheduleRequest) GetPaused() bool {
 	return false
 }
 
-// Holds the schedule after the change.
+// Carries the schedule after the change.
 type PauseScheduleResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Schedule      *Schedule              `protobuf:"bytes,1,opt,name=schedule,proto3" json:"schedule,omitempty"`
@@ -769,7 +769,7 @@ func (x *RunScheduleRequest) GetName() string {
 	return ""
 }
 
-// Holds the schedule, with the new run first.
+// Carries the schedule, with the new run first.
 type RunScheduleResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Schedule      *Schedule              `protobuf:"bytes,1,opt,name=schedule,proto3" json:"schedule,omitempty"`

@@ -294,9 +294,9 @@ type AgentSettings struct {
 	LimitUsd *float64          `protobuf:"fixed64,2,opt,name=limit_usd,json=limitUsd,proto3,oneof" json:"limit_usd,omitempty"`
 	Sandbox  *SandboxSettings  `protobuf:"bytes,3,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
 	Tools    map[string]string `protobuf:"bytes,4,rep,name=tools,proto3" json:"tools,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// The MCP servers that it holds, by their names on the shelf.
+	// The MCP servers that it has, by their names on the shelf.
 	Mcp []string `protobuf:"bytes,5,rep,name=mcp,proto3" json:"mcp,omitempty"`
-	// The repositories that it holds.
+	// The repositories that it has.
 	Repos map[string]*RepoSettings `protobuf:"bytes,6,rep,name=repos,proto3" json:"repos,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The agents that it may write to.
 	Team []string `protobuf:"bytes,7,rep,name=team,proto3" json:"team,omitempty"`
@@ -887,7 +887,7 @@ func (*GetSettingsRequest) Descriptor() ([]byte, []int) {
 	return file_squad_v1_settings_proto_rawDescGZIP(), []int{8}
 }
 
-// Holds the settings.
+// Carries the settings.
 type GetSettingsResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Settings      *Settings              `protobuf:"bytes,1,opt,name=settings,proto3" json:"settings,omitempty"`
@@ -985,7 +985,7 @@ func (x *UpdateSettingsRequest) GetUnset() []string {
 	return nil
 }
 
-// Holds the settings after the change.
+// Carries the settings after the change.
 type UpdateSettingsResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Settings      *Settings              `protobuf:"bytes,1,opt,name=settings,proto3" json:"settings,omitempty"`
@@ -1330,7 +1330,7 @@ func (*WatchSettingsRequest) Descriptor() ([]byte, []int) {
 	return file_squad_v1_settings_proto_rawDescGZIP(), []int{18}
 }
 
-// Holds the settings as they now are.
+// Carries the settings as they now are.
 type WatchSettingsResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Settings      *Settings              `protobuf:"bytes,1,opt,name=settings,proto3" json:"settings,omitempty"`

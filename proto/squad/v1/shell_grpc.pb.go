@@ -29,7 +29,7 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// The operator's door into a sandbox: as the agent, where the agent runs, without its being told.
+// The operator's way into a sandbox: as the agent, where the agent runs, without its being told.
 type ShellServiceClient interface {
 	// Runs one process. The first request is start; the last response is exit. Closing the sending
 	// side closes its standard input; leaving the stream kills it.
@@ -111,7 +111,7 @@ type ShellService_DownloadClient = grpc.ServerStreamingClient[DownloadResponse]
 // All implementations must embed UnimplementedShellServiceServer
 // for forward compatibility.
 //
-// The operator's door into a sandbox: as the agent, where the agent runs, without its being told.
+// The operator's way into a sandbox: as the agent, where the agent runs, without its being told.
 type ShellServiceServer interface {
 	// Runs one process. The first request is start; the last response is exit. Closing the sending
 	// side closes its standard input; leaving the stream kills it.

@@ -176,7 +176,7 @@ func (x *GetBotRequest) GetAgent() string {
 	return ""
 }
 
-// Holds the bot, if the agent has one.
+// Carries the bot, if the agent has one.
 type GetBotResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Bot           *Bot                   `protobuf:"bytes,1,opt,name=bot,proto3" json:"bot,omitempty"`
@@ -274,7 +274,7 @@ func (x *ConnectBotRequest) GetToken() string {
 	return ""
 }
 
-// Holds the bot.
+// Carries the bot.
 type ConnectBotResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Bot           *Bot                   `protobuf:"bytes,1,opt,name=bot,proto3" json:"bot,omitempty"`
@@ -364,7 +364,7 @@ func (x *PairBotRequest) GetAgent() string {
 	return ""
 }
 
-// Whoever opens the link, or sends the bot the phrase, becomes the operator. It works once, for a day.
+// Whoever opens the URL, or sends the bot the phrase, becomes the operator. It works once, for a day.
 type PairBotResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Link          string                 `protobuf:"bytes,1,opt,name=link,proto3" json:"link,omitempty"`

@@ -35,7 +35,7 @@ type TelegramServiceClient interface {
 	GetBot(ctx context.Context, in *GetBotRequest, opts ...grpc.CallOption) (*GetBotResponse, error)
 	// Checks a bot's token, stores it as a secret, and starts listening.
 	ConnectBot(ctx context.Context, in *ConnectBotRequest, opts ...grpc.CallOption) (*ConnectBotResponse, error)
-	// Makes a pairing link, in place of any earlier one.
+	// Makes a pairing URL, in place of any earlier one.
 	PairBot(ctx context.Context, in *PairBotRequest, opts ...grpc.CallOption) (*PairBotResponse, error)
 	// Stops listening, and forgets the token and the pairing.
 	DisconnectBot(ctx context.Context, in *DisconnectBotRequest, opts ...grpc.CallOption) (*DisconnectBotResponse, error)
@@ -99,7 +99,7 @@ type TelegramServiceServer interface {
 	GetBot(context.Context, *GetBotRequest) (*GetBotResponse, error)
 	// Checks a bot's token, stores it as a secret, and starts listening.
 	ConnectBot(context.Context, *ConnectBotRequest) (*ConnectBotResponse, error)
-	// Makes a pairing link, in place of any earlier one.
+	// Makes a pairing URL, in place of any earlier one.
 	PairBot(context.Context, *PairBotRequest) (*PairBotResponse, error)
 	// Stops listening, and forgets the token and the pairing.
 	DisconnectBot(context.Context, *DisconnectBotRequest) (*DisconnectBotResponse, error)

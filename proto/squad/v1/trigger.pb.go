@@ -137,7 +137,7 @@ func (x *Trigger) GetRuns() []*JobRun {
 	return nil
 }
 
-// Holds the trigger to save.
+// Carries the trigger to save.
 type SaveTriggerRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Trigger       *Trigger               `protobuf:"bytes,1,opt,name=trigger,proto3" json:"trigger,omitempty"`
@@ -182,7 +182,7 @@ func (x *SaveTriggerRequest) GetTrigger() *Trigger {
 	return nil
 }
 
-// Holds the trigger as it was saved.
+// Carries the trigger as it was saved.
 type SaveTriggerResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Trigger *Trigger               `protobuf:"bytes,1,opt,name=trigger,proto3" json:"trigger,omitempty"`
@@ -281,7 +281,7 @@ func (x *ListTriggersRequest) GetAgent() string {
 	return ""
 }
 
-// Holds the triggers, of which an agent has at most 100.
+// Carries the triggers, of which an agent has at most 100.
 type ListTriggersResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Triggers      []*Trigger             `protobuf:"bytes,1,rep,name=triggers,proto3" json:"triggers,omitempty"`

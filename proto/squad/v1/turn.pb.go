@@ -422,7 +422,7 @@ func (x *SendMessageRequest) GetText() string {
 	return ""
 }
 
-// Holds the receipt.
+// Carries the receipt.
 type SendMessageResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Receipt       *Receipt               `protobuf:"bytes,1,opt,name=receipt,proto3" json:"receipt,omitempty"`

@@ -28,7 +28,7 @@ const (
 //
 // Bringing a plane into service.
 type UpkeepServiceClient interface {
-	// Lets a held plane go: turns, schedules and channels start. It does nothing to any other plane.
+	// Starts turns, schedules and channels on a held plane. It does nothing if the plane is not held.
 	// During an update it makes the update final, and a hold from before the update stays.
 	ReleasePlane(ctx context.Context, in *ReleasePlaneRequest, opts ...grpc.CallOption) (*ReleasePlaneResponse, error)
 }
@@ -57,7 +57,7 @@ func (c *upkeepServiceClient) ReleasePlane(ctx context.Context, in *ReleasePlane
 //
 // Bringing a plane into service.
 type UpkeepServiceServer interface {
-	// Lets a held plane go: turns, schedules and channels start. It does nothing to any other plane.
+	// Starts turns, schedules and channels on a held plane. It does nothing if the plane is not held.
 	// During an update it makes the update final, and a hold from before the update stays.
 	ReleasePlane(context.Context, *ReleasePlaneRequest) (*ReleasePlaneResponse, error)
 	mustEmbedUnimplementedUpkeepServiceServer()

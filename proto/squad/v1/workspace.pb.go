@@ -878,10 +878,10 @@ func (x *PullStart) GetFiles() uint32 {
 	return 0
 }
 
-// One state of a file or a link.
+// One state of a file or a symlink.
 type FileVersion struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The content of a link is its target.
+	// The content of a symlink is its target.
 	Link          bool `protobuf:"varint,1,opt,name=link,proto3" json:"link,omitempty"`
 	Executable    bool `protobuf:"varint,2,opt,name=executable,proto3" json:"executable,omitempty"`
 	unknownFields protoimpl.UnknownFields

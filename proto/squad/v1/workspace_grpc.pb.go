@@ -183,7 +183,7 @@ const (
 //
 // Carries a folder of the client's into a new agent's workspace, and the agent's changes back.
 type FolderServiceClient interface {
-	// Makes an agent whose workspace holds the folder. If anything fails, there is no agent.
+	// Makes an agent whose workspace contains the folder. If anything fails, there is no agent.
 	ImportFolder(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[ImportFolderRequest, ImportFolderResponse], error)
 	// Says where an agent's folder came from. It is FAILED_PRECONDITION if it was not made from one.
 	GetFolder(ctx context.Context, in *GetFolderRequest, opts ...grpc.CallOption) (*GetFolderResponse, error)
@@ -260,7 +260,7 @@ func (c *folderServiceClient) MarkPulled(ctx context.Context, in *MarkPulledRequ
 //
 // Carries a folder of the client's into a new agent's workspace, and the agent's changes back.
 type FolderServiceServer interface {
-	// Makes an agent whose workspace holds the folder. If anything fails, there is no agent.
+	// Makes an agent whose workspace contains the folder. If anything fails, there is no agent.
 	ImportFolder(grpc.ClientStreamingServer[ImportFolderRequest, ImportFolderResponse]) error
 	// Says where an agent's folder came from. It is FAILED_PRECONDITION if it was not made from one.
 	GetFolder(context.Context, *GetFolderRequest) (*GetFolderResponse, error)

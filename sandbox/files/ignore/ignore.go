@@ -33,7 +33,7 @@ type Rules []rule
 // Enter returns the rules in force inside folder, whose path is dir.
 func (rs Rules) Enter(folder *os.Root, dir string) Rules {
 	if _, err := folder.Lstat(".git"); err == nil {
-		rs = read(folder, ".git/info/exclude", dir) // A repository answers to no outer one.
+		rs = read(folder, ".git/info/exclude", dir) // The rules of an outer repository do not apply inside another.
 	}
 	return append(slices.Clip(rs), read(folder, ".gitignore", dir)...)
 }
@@ -60,7 +60,7 @@ func read(folder *os.Root, name, dir string) (rs Rules) {
 		glob, r.onlyFolder = strings.CutSuffix(glob, "/")
 		r.anchored = strings.Contains(glob, "/")
 		if strings.HasSuffix(glob, "/**") {
-			glob += "/*" // For git this is what the folder holds, and not the folder.
+			glob += "/*" // For git this is what the folder contains, and not the folder.
 		}
 		r.glob = braces.Replace(strings.TrimPrefix(glob, "/"))
 		r.head, r.tail = r.glob, r.glob[strings.LastIndexAny(r.glob, wildcards+"]/")+1:]

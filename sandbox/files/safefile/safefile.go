@@ -88,7 +88,7 @@ func Write(root *os.Root, name string, mode fs.FileMode, r io.Reader) error {
 	})
 }
 
-// Replace has create make something beside name, then renames it over name. A link at name is
+// Replace has create make something beside name, then renames it over name. A symlink at name is
 // replaced, not followed.
 func Replace(root *os.Root, name string, create func(temp string) error) error {
 	temp := path.Join(path.Dir(name), ".squad-"+rand.Text()[:12])

@@ -15,7 +15,7 @@ type Client func(ctx context.Context, body io.Reader, receive func(io.Reader) er
 
 // Query says what a scan may leave out, and what it may not.
 type Query struct {
-	// Known holds the digests of folders that need not be listed again.
+	// Known contains the digests of folders that need not be listed again.
 	Known map[string]bool
 	// Pinned paths are listed even if they are ignored. With All, everything is.
 	Pinned []string

@@ -90,7 +90,7 @@ func (s Step) take(root *os.Root, body io.Reader) error {
 	switch s.To.Kind {
 	case File:
 		return safefile.Write(root, s.Path, mode, body)
-	case Link:
+	case Symlink:
 		return safefile.Replace(root, s.Path, func(temp string) error { return root.Symlink(s.To.Content, temp) })
 	case Folder:
 		if s.From.Kind == Absent {
@@ -101,7 +101,7 @@ func (s Step) take(root *os.Root, body io.Reader) error {
 	if err := root.Remove(s.Path); !errors.Is(err, syscall.ENOTEMPTY) {
 		return err
 	}
-	return nil // A folder stays for as long as it holds something.
+	return nil // A folder that is not empty stays.
 }
 
 // makeParents sees that every step of dir, which ends in a slash, is a real folder.

@@ -15,7 +15,7 @@ type Kind uint8
 const (
 	Absent Kind = iota
 	File
-	Link
+	Symlink
 	Folder
 )
 
@@ -48,7 +48,7 @@ type Entry struct {
 	Stamp
 	// Changed is the inode's own time, which no program can set back.
 	Changed int64
-	// Content is a link's target. For a file, it is the client's to fill.
+	// Content is a symlink's target. For a file, it is the client's to fill.
 	Content string
 }
 

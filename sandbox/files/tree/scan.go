@@ -72,7 +72,7 @@ func (s *scanner) folder(parent int, name string, at place) error {
 	if err := s.ctx.Err(); err != nil {
 		return err
 	}
-	// Git never changes a loose object, so the folder's own times speak for all of them.
+	// Git never changes a loose object, so the folder's own times reveal any change in it.
 	var sum digest
 	if _, below := InGit(at.path); len(below) == len("objects/00") && strings.HasPrefix(below, "objects/") && !s.racy(at.self) {
 		if sum = digestOf(at.self.Append([]byte(at.path))); s.known[sum] {
@@ -204,7 +204,7 @@ func stat(dir int, name string) (Entry, error) {
 	case unix.S_IFLNK:
 		target := make([]byte, maxPath)
 		if n, err := unix.Readlinkat(dir, name, target); err == nil {
-			e.Kind, e.Content = Link, string(target[:n])
+			e.Kind, e.Content = Symlink, string(target[:n])
 		}
 	}
 	return e, nil

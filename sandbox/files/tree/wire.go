@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// MaxEntries is the most names in a workspace, not counting what ignored folders hold.
+	// MaxEntries is the most names in a workspace, not counting what ignored folders contain.
 	MaxEntries = 200_000
 	// maxListed bounds the listings and paths of one scan together.
 	maxListed  = 48 << 20

@@ -91,10 +91,10 @@ func archive(t *testing.T, dist string) {
 		t.Error(warnings)
 	}
 	planetest.Contains(t, sh(t, `groff -man -Tascii -P-cbou "$1/share/man/man1/squad.1"`, prefix), "squad key set NAME", "--from URL|DIR")
-	// People link the one program into their PATH.
-	links := t.TempDir()
-	planetest.Must(t, os.Symlink(prefix+"/bin/squad", links+"/squad"))
-	p := planetest.Unstarted(t, links, planetest.Obey)
+	// People symlink the one program into their PATH.
+	symlinks := t.TempDir()
+	planetest.Must(t, os.Symlink(prefix+"/bin/squad", symlinks+"/squad"))
+	p := planetest.Unstarted(t, symlinks, planetest.Obey)
 	takeTurn(t, p, "--here")
 	planetest.Contains(t, p.Try("update", "--from", dist).Stderr, "The plane is up to date", "This computer is up to date")
 }

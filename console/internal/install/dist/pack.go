@@ -11,13 +11,13 @@ import (
 	"github.com/squadplane/squad/console/internal/install/service"
 )
 
-// file is a program if it is in a bin folder.
+// file is one file of an archive. Those in a bin folder are executable.
 type file struct {
 	path    string
 	content []byte
 }
 
-// Everything here is written to memory, which takes whatever it is given.
+// Everything here is written to memory, so no write can fail.
 
 func zipped(content []byte) []byte {
 	var out bytes.Buffer

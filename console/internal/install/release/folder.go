@@ -60,7 +60,7 @@ func ParseFolder(given string) (Folder, error) {
 	return Folder(u.String()), secure(u)
 }
 
-// secure refuses what anyone on the way could rewrite, checksums and all.
+// secure refuses an address whose files, checksums included, could be altered in transit.
 func secure(u *url.URL) error {
 	if u.Scheme == "https" || u.Scheme == "http" && (u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback()) {
 		return nil

@@ -29,7 +29,7 @@ func PlanePrograms() []string {
 // Programs names every program of a release.
 func Programs() []string { return append(PlanePrograms(), Client) }
 
-// OwnDir returns the folder that this program is really in, whatever link it was started by.
+// OwnDir returns the folder that this program is really in, whatever symlink it was started by.
 func OwnDir() (string, error) {
 	self, err := os.Executable()
 	if err == nil {

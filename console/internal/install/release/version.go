@@ -35,7 +35,7 @@ func describe(version string) (tag string, commits int) {
 	return tag, commits
 }
 
-// Skew says which side to update, or is "" if they are of one release.
+// Skew returns advice on which side to update, or "" if both are of the same release.
 func Skew(client, plane string) string {
 	switch order := Compare(client, plane); {
 	case client == plane || plane == "":

@@ -32,7 +32,7 @@ func ParseHost(given string) (string, error) {
 	return host, nil
 }
 
-// Machine is what a look at a server found.
+// Machine is what Inspect found on a server.
 type Machine struct {
 	Platform release.Platform
 	// State is the absolute state directory, and Installed says that it has the programs.

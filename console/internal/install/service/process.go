@@ -25,8 +25,8 @@ func (s *Service) logPath() string { return filepath.Join(s.Dir, "squadd.log") }
 
 func (p process) pidPath() string { return filepath.Join(p.Dir, "squadd.pid") }
 
-// Lock opens a file, making it if need be, and locks it until it is closed. It waits for another
-// holder until ctx ends, but takes a free lock even then.
+// Lock opens a file, making it if need be, and locks it until it is closed. If it is locked already, Lock
+// waits until ctx ends. A free lock is taken even if ctx has ended.
 func Lock(ctx context.Context, path string) (*os.File, error) {
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
@@ -46,7 +46,7 @@ func Lock(ctx context.Context, path string) (*os.File, error) {
 	}
 }
 
-// TryLock is Lock without the wait. Another holder makes it fail with syscall.EWOULDBLOCK.
+// TryLock is Lock without the wait. It fails with syscall.EWOULDBLOCK if the file is locked.
 func TryLock(path string) (*os.File, error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	cancel()
@@ -91,7 +91,7 @@ func (p process) start(context.Context) error {
 
 func (p process) pid(context.Context) int {
 	if free, err := TryLock(p.pidPath()); err == nil {
-		_ = free.Truncate(0) // it would pass for the plane's while this look holds the lock
+		_ = free.Truncate(0) // or another caller would see the lock taken, and trust a stale pid
 		free.Close()
 		return 0
 	}

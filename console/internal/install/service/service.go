@@ -49,7 +49,7 @@ type Service struct {
 	Dir string `json:"-"`
 }
 
-// manager is one kind's way of doing things.
+// manager installs, starts and stops the plane for one Kind.
 type manager interface {
 	// install has the plane start by itself from now on, and returns what the operator should know.
 	install(context.Context) (string, error)
@@ -100,8 +100,8 @@ func Load(dir string) (*Service, error) {
 	return s, err
 }
 
-// carried returns the part of the environment that says how to reach Docker, the network and
-// ssh-agent, and how to run. Keys are not part of it: they belong in the store.
+// carried returns the environment variables that the plane is given: how to reach Docker, the network and
+// ssh-agent, and how to run. Keys are left out, because they belong in the store.
 func carried() []string {
 	names := strings.Fields(`HOME USER LOGNAME PATH LANG TZ TMPDIR SSL_CERT_FILE SSL_CERT_DIR GODEBUG GOMEMLIMIT GORACE
 		DOCKER_HOST DOCKER_CONTEXT DOCKER_CONFIG DOCKER_CERT_PATH DOCKER_TLS DOCKER_TLS_VERIFY
@@ -119,7 +119,7 @@ func carried() []string {
 	return env
 }
 
-// name tells the service from those of the user's other state directories.
+// name distinguishes the service from those of the user's other state directories.
 func (s *Service) name() string {
 	if home, _ := os.UserHomeDir(); s.Dir == filepath.Join(home, ".squad") {
 		return "squad"
@@ -155,7 +155,7 @@ func (s *Service) Start(ctx context.Context, route dial.Route) (*pb.GetStatusRes
 	}
 	waiting, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	// A socket gives no sign when it appears.
+	// There is no event for a socket appearing, so this polls.
 	retry := backoff.Policy{First: 10 * time.Millisecond, Longest: 250 * time.Millisecond}
 	for pause := retry.First; ; pause = retry.Next(pause) {
 		time.Sleep(pause)

@@ -17,8 +17,8 @@ import (
 	"github.com/squadplane/squad/proto/statedir"
 )
 
-// Settle leaves the plane of dir running as a service, from the programs in bin, and tells say what
-// it did. An empty kind is the one that it has, or else what suits the machine.
+// Settle makes the plane of dir run as a service, from the programs in bin, and reports each step to say.
+// An empty kind keeps the present one, or else picks what suits the machine.
 func Settle(ctx context.Context, dir, bin string, kind Kind, say func(string)) error {
 	status, err := Status(ctx, dial.Here(dir))
 	if err != nil {
@@ -43,7 +43,7 @@ func Settle(ctx context.Context, dir, bin string, kind Kind, say func(string)) e
 	if err != nil {
 		return fmt.Errorf("%w; squadd must be installed beside squad", err)
 	}
-	// A restart costs nothing, and may be what a problem is waiting for: a new group, say.
+	// A restart is cheap, and may fix a problem: it picks up a group that the user has joined, for example.
 	if status == nil || !reflect.DeepEqual(old, s) || !strings.HasSuffix(version, " "+status.GetVersion()) || len(status.GetProblems()) > 0 {
 		if status, err = s.replace(ctx, old, say); err != nil {
 			return err

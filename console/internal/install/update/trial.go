@@ -21,9 +21,10 @@ import (
 
 const checkTime = time.Minute
 
-// swap ends with a plane running: the new one, or else the old one on the store as it left it.
+// swap replaces the plane's programs. It always ends with a plane running: the new one, or else the old one
+// with its old store.
 func (u *Update) swap(ctx context.Context, s *service.Service, before *pb.GetStatusResponse) error {
-	// From here on an interruption is a reason to roll back, not to leave the plane down.
+	// From here on, an interruption rolls back, so that the plane is not left down.
 	steady := context.WithoutCancel(ctx)
 	u.Say("Stopping the plane and backing up its store.")
 	if err := u.stopped(steady, s, func() error { return u.backUp(s) }); err != nil {
@@ -48,7 +49,7 @@ func (u *Update) swap(ctx context.Context, s *service.Service, before *pb.GetSta
 	return fmt.Errorf("the update was rolled back, with nothing lost: %w", err)
 }
 
-// stopped runs fn with the plane stopped, holding the store's lock so that no other can start.
+// stopped runs fn with the plane stopped and the store locked, so that no other plane can start.
 func (u *Update) stopped(ctx context.Context, s *service.Service, fn func() error) error {
 	if err := s.Stop(ctx); err != nil {
 		return err
@@ -123,7 +124,7 @@ func readBack(ctx context.Context, plane *client.Client) error {
 	return err
 }
 
-// rollBack leaves the old folder whole, so that it can be cut short and run again.
+// rollBack does not change the old folder, so it can be interrupted and run again.
 func (u *Update) rollBack(ctx context.Context, s *service.Service) error {
 	old := u.work("old")
 	err := u.stopped(ctx, s, func() error {
@@ -144,19 +145,19 @@ func (u *Update) rollBack(ctx context.Context, s *service.Service) error {
 	return u.resume(ctx, s)
 }
 
-// restoreStore goes by a link, which a disk that the new plane filled still has room for.
+// restoreStore uses a hard link, which needs no space on a disk that the new plane may have filled.
 func (u *Update) restoreStore() error {
-	link := u.work("restoring")
-	if err := os.RemoveAll(link); err != nil {
+	temp := u.work("restoring")
+	if err := os.RemoveAll(temp); err != nil {
 		return err
 	}
-	err := os.Link(u.work("old", statedir.StoreName), link)
+	err := os.Link(u.work("old", statedir.StoreName), temp)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil // there was no store
 	} else if err != nil {
 		return err
 	}
-	return cmp.Or(os.Rename(link, filepath.Join(u.Dir, statedir.StoreName)), statedir.Sync(u.Dir))
+	return cmp.Or(os.Rename(temp, filepath.Join(u.Dir, statedir.StoreName)), statedir.Sync(u.Dir))
 }
 
 func (u *Update) resume(ctx context.Context, s *service.Service) error {

@@ -1,8 +1,8 @@
 // Package update replaces the programs on this machine with those of a release, and takes its plane
 // through a trial that ends with the new programs or with the old ones and the old store.
 //
-// It works in the state directory's update folder: new holds the release, and old the programs and
-// the store from before. While statedir.OnTrial, old is complete and is what counts.
+// It works in the state directory's update folder: new has the release, and old the programs and the store
+// from before. While statedir.OnTrial is true, old is complete and a recovery restores it.
 package update
 
 import (
@@ -35,7 +35,7 @@ func (u *Update) work(names ...string) string {
 	return filepath.Join(append([]string{u.Dir, "update"}, names...)...)
 }
 
-// exclusively runs fn with an empty work folder, after finishing with any update that was cut short.
+// exclusively runs fn with an empty work folder, after cleaning up any update that was interrupted.
 func (u *Update) exclusively(ctx context.Context, fn func() error) error {
 	if err := os.MkdirAll(u.Dir, 0o700); err != nil {
 		return err

@@ -30,7 +30,7 @@ func (b *Boxes) ExamineImages(ctx context.Context, progress func(string)) (strin
 			continue
 		}
 		tried[image], found = true, append(found, image)
-		exit, err := b.manager.Confine(ctx, name, spec, sandbox.Job{Argv: []string{"true"}, Timeout: time.Minute, Progress: progress})
+		exit, err := b.manager.Confine(ctx, name, spec, sandbox.Confined{Argv: []string{"true"}, Timeout: time.Minute, Progress: progress})
 		if err == nil && exit.Status != 0 {
 			err = fmt.Errorf("exit status %d: %s", exit.Status, text.Line(string(exit.Output), 300))
 		}

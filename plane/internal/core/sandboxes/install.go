@@ -114,7 +114,7 @@ func (in *Installer) Change(ctx context.Context, agent string, add, remove []str
 // build makes the image, and sees that it starts.
 func (in *Installer) build(ctx context.Context, agent string, spec sandbox.Spec) error {
 	var said time.Time
-	exit, err := in.boxes.Confine(ctx, agent, spec, sandbox.Job{
+	exit, err := in.boxes.Confine(ctx, agent, spec, sandbox.Confined{
 		Argv: []string{"bash", "-c", ":"}, Timeout: time.Minute,
 		Progress: func(line string) {
 			if in.boxes.tell(agent, line); time.Since(said) >= feedPause {

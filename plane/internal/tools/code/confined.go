@@ -207,7 +207,7 @@ func (k *Kit) run(ctx context.Context, agent, runner string, access sandbox.Acce
 	}
 	spec := k.Boxes.Spec(agent)
 	spec.Memory = min(spec.Memory, maxMemory)
-	exit, err := k.Boxes.Confine(ctx, agent, spec, sandbox.Job{
+	exit, err := k.Boxes.Confine(ctx, agent, spec, sandbox.Confined{
 		Argv: python(prelude + runner), Access: access, Stdin: stdin, Timeout: time.Duration(req.Seconds) * time.Second,
 	})
 	const killed = 137

@@ -116,7 +116,7 @@ func (ps *probes) ensure(agent string, spec sandbox.Spec) *probe {
 }
 
 func (ps *probes) look(agent string, spec sandbox.Spec) (abilities, error) {
-	exit, err := ps.boxes.Confine(ps.ctx, agent, spec, sandbox.Job{Argv: python(probeScript), Timeout: time.Minute})
+	exit, err := ps.boxes.Confine(ps.ctx, agent, spec, sandbox.Confined{Argv: python(probeScript), Timeout: time.Minute})
 	if err == nil && exit.TimedOut {
 		err = context.DeadlineExceeded
 	}

@@ -162,7 +162,7 @@ func (s *shelf) unified(changes []Change) (string, error) {
 // more than limit bytes is not read, and is given as that many zeros.
 func (s *shelf) content(e tree.Entry, limit int64) ([]byte, error) {
 	switch {
-	case e.Kind == tree.Link:
+	case e.Kind == tree.Symlink:
 		return []byte(e.Content), nil
 	case e.Kind != tree.File:
 		return nil, nil

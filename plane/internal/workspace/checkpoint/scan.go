@@ -90,7 +90,7 @@ func (b *builder) gather(dir string) {
 	b.next[dir], b.count = f, b.count+len(f.entries)
 	for i := range f.entries {
 		switch e := &f.entries[i]; {
-		case e.Kind == tree.Link:
+		case e.Kind == tree.Symlink:
 		case e.Skip != tree.Kept:
 			e.Content = ""
 		case e.Kind == tree.Folder:

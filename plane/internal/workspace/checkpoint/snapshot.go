@@ -84,7 +84,7 @@ type Change struct {
 // same reports whether two entries are alike, leaving aside what folders hold.
 func same(a, b tree.Entry) bool {
 	switch {
-	case a.Kind != b.Kind || a.Kind != tree.Link && a.Mode != b.Mode:
+	case a.Kind != b.Kind || a.Kind != tree.Symlink && a.Mode != b.Mode:
 		return false
 	case a.Kind == tree.Folder:
 		return true

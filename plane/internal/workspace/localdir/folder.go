@@ -205,7 +205,7 @@ func versionOf(e tree.Entry) *squadv1.FileVersion {
 	if e.Kind == tree.Absent {
 		return nil
 	}
-	return &squadv1.FileVersion{Link: e.Kind == tree.Link, Executable: e.Kind == tree.File && e.Mode&0o100 != 0}
+	return &squadv1.FileVersion{Link: e.Kind == tree.Symlink, Executable: e.Kind == tree.File && e.Mode&0o100 != 0}
 }
 
 // MarkPulled moves the base forward.

@@ -36,8 +36,8 @@ func made(t *testing.T, script string) string {
 	return dir
 }
 
-func file(data string) *Version   { return &Version{Data: []byte(data)} }
-func link(target string) *Version { return &Version{Link: true, Data: []byte(target)} }
+func file(data string) *Version      { return &Version{Data: []byte(data)} }
+func symlink(target string) *Version { return &Version{Symlink: true, Data: []byte(target)} }
 
 func TestGatherSeesAFolderAsGitDoes(t *testing.T) {
 	for _, c := range []struct{ name, script, dir, files, histories string }{
@@ -73,7 +73,7 @@ func TestAPullStaysOutOfGitAndInTheFolder(t *testing.T) {
 	before := sh(t, dir, list)
 	target := must(Open(t.Context(), dir+"/project", "scout", false))
 	defer target.Close()
-	changes := []Change{{Path: "bare/HEAD", Now: file("ref: refs/heads/main\n")}, {Path: "scripts", Now: link("src")}}
+	changes := []Change{{Path: "bare/HEAD", Now: file("ref: refs/heads/main\n")}, {Path: "scripts", Now: symlink("src")}}
 	for _, p := range []string{
 		"", ".", "../outside/x", dir + "/outside/x", "src/../../x", "out/x", "inside/x", "meta/config",
 		".git/config", ".Git/hooks/x", "src/.GIT", ".g\u200cit/config", ".git. /config", "GIT~1/config", `a\.git\config`, ".git::$INDEX_ALLOCATION/x",
@@ -82,7 +82,7 @@ func TestAPullStaysOutOfGitAndInTheFolder(t *testing.T) {
 		changes = append(changes, Change{Path: p, Now: file("x")})
 	}
 	for _, to := range []string{dir, "../..", "../../outside", "../out", "../out/x", "a/..", "../.GIT/config"} {
-		changes = append(changes, Change{Path: "src/l", Now: link(to)})
+		changes = append(changes, Change{Path: "src/l", Now: symlink(to)})
 	}
 	for _, c := range changes {
 		if outcome, _ := target.Apply(t.Context(), c); outcome != Skipped {

@@ -12,16 +12,16 @@ import (
 	pb "github.com/squadplane/squad/proto/squad/v1"
 )
 
-// door is one served port's listeners.
-type door struct {
+// listener accepts connections for one served port, on each loopback address.
+type listener struct {
 	opened *pb.OpenedPort
 	close  func()
 }
 
-func (f *forwarder) open(ctx context.Context, to *pb.SandboxPort) *door {
+func (f *forwarder) open(ctx context.Context, to *pb.SandboxPort) *listener {
 	listeners, err := listen(int(to.GetPort()))
 	if err != nil {
-		return &door{&pb.OpenedPort{Target: to, Problem: err.Error()}, func() {}}
+		return &listener{&pb.OpenedPort{Target: to, Problem: err.Error()}, func() {}}
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	shut := func() {
@@ -37,7 +37,7 @@ func (f *forwarder) open(ctx context.Context, to *pb.SandboxPort) *door {
 	for _, l := range listeners {
 		f.work.Go(func() { f.accept(ctx, l, to) })
 	}
-	return &door{&pb.OpenedPort{Target: to, LocalPort: uint32(portOf(listeners[0]))}, shut}
+	return &listener{&pb.OpenedPort{Target: to, LocalPort: uint32(portOf(listeners[0]))}, shut}
 }
 
 func (f *forwarder) accept(ctx context.Context, l *net.TCPListener, to *pb.SandboxPort) {
@@ -52,8 +52,8 @@ func (f *forwarder) accept(ctx context.Context, l *net.TCPListener, to *pb.Sandb
 
 func portOf(l *net.TCPListener) int { return l.Addr().(*net.TCPAddr).Port }
 
-// listen takes the port, or else one that the system picks: counting upwards could land on a port
-// that the operator's tools expect something else at.
+// listen takes the port, or else one that the system picks. Trying the next number up could take a port
+// that the operator's other tools expect to use.
 func listen(port int) (listeners []*net.TCPListener, err error) {
 	if port < show.FirstUserPort || shadows(port) {
 		port = 0
