@@ -118,7 +118,7 @@ func (f *fixture) get(version string, connect bool) *http.Response {
 	if !connect {
 		return ask(http.MethodGet, f.host.URL, version)
 	}
-	ask(http.MethodConnect, f.host.Listener.Addr().String(), "1.1") //nolint:bodyclose // the body is the tunnel
+	ask(http.MethodConnect, f.host.Listener.Addr().String(), "1.1")
 	if cert := f.host.Certificate(); cert != nil {
 		roots := x509.NewCertPool()
 		roots.AddCert(cert)
