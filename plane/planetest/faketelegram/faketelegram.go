@@ -85,6 +85,13 @@ func (s *Server) NewBot(id, first int64) *Bot {
 	return b
 }
 
+// DeleteWebhook leaves the bot as it is once a plane has been given its token.
+func (b *Bot) DeleteWebhook() {
+	b.server.mu.Lock()
+	defer b.server.mu.Unlock()
+	b.webhook = false
+}
+
 func (b *Bot) push(kind string, body Object) {
 	b.server.mu.Lock()
 	defer b.server.mu.Unlock()
