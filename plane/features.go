@@ -9,6 +9,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/admin/history"
 	"github.com/squadplane/squad/plane/internal/admin/info"
 	"github.com/squadplane/squad/plane/internal/admin/screen"
+	"github.com/squadplane/squad/plane/internal/admin/share"
 	"github.com/squadplane/squad/plane/internal/automation/hours"
 	"github.com/squadplane/squad/plane/internal/automation/job"
 	"github.com/squadplane/squad/plane/internal/automation/schedule"
@@ -67,7 +68,7 @@ func (p *Plane) InstallAll(runtime sandbox.Runtime, restart func()) error {
 		Outbox: p.Outbox, Rota: rota, CheckHost: grant.CheckTarget,
 	})
 	triggers := trigger.New(trigger.Deps{DB: p.DB, Agents: p.Agents, Jobs: jobs})
-	mailTools := mail.New(mail.Deps{Outbox: p.Outbox, WriteFile: boxes.WriteFile, Zone: rota.Location})
+	mailTools := mail.New(mail.Deps{WriteFile: boxes.WriteFile, Zone: rota.Location})
 	fleet := hosts.New(hosts.Deps{DB: p.DB, Settings: p.Settings, Secrets: p.Secrets, Agents: p.Agents, Log: p.Log, Desk: p.Desk, Turns: p.Turns})
 
 	var failed error
@@ -77,7 +78,7 @@ func (p *Plane) InstallAll(runtime sandbox.Runtime, restart func()) error {
 	}
 	p.Install(
 		levels.New(p.Gate, p.Settings),
-		builtin.New(boxes),
+		builtin.New(boxes, grants),
 		info.New(info.Deps{
 			Dir: p.Dir, DB: p.DB, Agents: p.Agents, Meter: p.Meter, Gate: p.Gate, Models: p.Models,
 			Facts: func() []feature.Fact { return p.facts },
@@ -120,8 +121,9 @@ func (p *Plane) InstallAll(runtime sandbox.Runtime, restart func()) error {
 			DB: p.DB, Settings: p.Settings, Secrets: p.Secrets, Agents: p.Agents, Feed: p.Feed, Outbox: p.Outbox, Triggers: triggers,
 			Mail: mailTools, Transport: p.Network.Configured(),
 		})),
+		share.New(share.Deps{DB: p.DB, Settings: p.Settings, Outbox: p.Outbox}),
 		fleet.Feature,
-		sshtools.New(sshtools.Deps{Settings: p.Settings, Boxes: boxes, Hosts: fleet}),
+		sshtools.New(sshtools.Deps{Dir: p.Dir, Settings: p.Settings, Boxes: boxes, Hosts: fleet}),
 		manage.New(manage.Deps{Settings: p.Settings, Secrets: p.Secrets, Agents: p.Agents, Hosts: fleet}),
 		runnable.New(runnable.Deps{DB: p.DB, Settings: p.Settings, Secrets: p.Secrets, Agents: p.Agents, Gate: p.Gate, Hosts: fleet, Jobs: jobs}),
 		runbook.New(runbook.Deps{Settings: p.Settings, Jobs: jobs, Turns: p.Turns}),
@@ -143,6 +145,5 @@ func (p *Plane) InstallAll(runtime sandbox.Runtime, restart func()) error {
 	)
 	// Its description lists the commands, so it comes after them all.
 	p.Gate.Add(p.Commands.Tool())
-	p.Turns.MarkSending("send_mail", "create_event", "send_to", "open_pull_request")
 	return failed
 }

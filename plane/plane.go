@@ -94,7 +94,7 @@ func Open(db *store.DB, dir string, models http.RoundTripper) (_ *Plane, err err
 	p.Outbox = outbox.New(outbox.Deps{DB: db, Agents: p.Agents, Log: p.Log, Feed: p.Feed})
 	p.Turns = turn.New(turn.Deps{
 		DB: db, Settings: p.Settings, Secrets: p.Secrets, Agents: p.Agents, Log: p.Log, Inbox: p.Inbox, Feed: p.Feed,
-		Meter: p.Meter, Desk: p.Desk, Gate: p.Gate, Models: p.Models, Sender: client,
+		Meter: p.Meter, Desk: p.Desk, Gate: p.Gate, Models: p.Models, Sender: client, Audience: p.Outbox.Audience,
 	})
 	if p.standby, err = standby.New(dir, p.Turns); err != nil {
 		return nil, err

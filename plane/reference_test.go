@@ -15,9 +15,9 @@ import (
 
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/core/command"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/planetest"
-	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 	"github.com/squadplane/squad/sandbox/docker"
 )
 
@@ -93,11 +93,11 @@ func toolReference(tools []*tool.Tool) string {
 # Tools
 
 These are the built-in tools, described as the model reads them. An agent has those of the features
-that it uses; ` + "`/tools`" + ` lists them with their present [levels](approvals.md). Some arguments raise a
-call above its tool's level. Optional arguments end in ` + "`?`" + `.
+that it uses; ` + "`/tools`" + ` lists them with their present [levels](approvals.md). The third column
+is what a tool reads that an [outside thread](audience.md) may not see without a card. Optional arguments end in ` + "`?`" + `.
 
-| Tool | Level | What it does |
-|---|---|---|
+| Tool | Level | Private | What it does |
+|---|---|---|---|
 `)
 	for _, t := range tools {
 		var schema jsonschema.Schema
@@ -111,33 +111,18 @@ call above its tool's level. Optional arguments end in ` + "`?`" + `.
 			}
 		}
 		level := t.Level.String()
-		if t.Configures {
+		if t.Effects.Configures {
 			level += ", console turns only"
 		}
+		if t.AlwaysAsks != "" {
+			level += "; a card for " + t.AlwaysAsks
+		}
+		reads := t.Effects.Reads
+		if t.Effects.Writes {
+			reads |= policy.Workspace
+		}
 		about, _, _ := strings.Cut(t.Description, "\n")
-		fmt.Fprintf(&doc, "| `%s(%s)` | %s | %s |\n", t.Name, strings.Join(arguments, ", "), level, cell(about))
+		fmt.Fprintf(&doc, "| `%s(%s)` | %s | %s | %s |\n", t.Name, strings.Join(arguments, ", "), level, reads, cell(about))
 	}
 	return doc.String()
-}
-
-// askable is every command that an agent may ask for. Adding one is a decision about safety.
-var askable = []string{"limit", "model", "install", "serve", "reach", "mcp", "schedule"}
-
-func TestEveryCommandDeclaresWhatAnAgentMayAsk(t *testing.T) {
-	w := wired(t)
-	origin := &squadv1.Origin{Channel: squadv1.SocketChannel, Trust: squadv1.Trust_TRUST_OPERATOR}
-	for _, c := range w.Commands.Rows() {
-		if open := slices.Contains(askable, c.Name); open != (c.Ask.Judge != nil) || open != (c.Ask.May != "") {
-			t.Errorf("/%s: what an agent may ask is not declared both there and here", c.Name)
-		}
-		if c.Ask.Judge != nil {
-			continue
-		}
-		pass, err := w.Gate.Judge(scout, origin, "console_command", fmt.Sprintf(`{"command":"/%s hunter2"}`, c.Name))
-		planetest.Must(t, err)
-		result, err := pass.Run(t.Context(), tool.Call{Agent: scout, Origin: origin, Approved: true})
-		if err != nil || !strings.HasPrefix(result.Text, "Refused") || c.Secret && strings.Contains(pass.Summary, "hunter2") {
-			t.Errorf("/%s: %+v, %v, shown as %q", c.Name, result, err, pass.Summary)
-		}
-	}
 }

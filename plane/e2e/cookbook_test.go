@@ -55,7 +55,7 @@ func TestCookbook(t *testing.T) {
 	has(f.recipe("When does the certificate of portal.example.com expire?", nil, `ops__cert-check {"host":"web-01","arg_host":"portal.example.com"}`), "portal.example.com expires in 21 days")
 	has(f.recipe("Run disk-usage on the web group.", card("2 hosts (web-01, web-02)"), `ops__disk-usage {"host":"web"}`),
 		`"web-01": {"status":"ok","output":[{"mount":"/","used":91}`, `"web-02": {"status":"ok"`)
-	has(consoletest.Open(t, f.Plane, 100, 40).See("Done.", "web-01").String(), "mount", "/var")
+	consoletest.Open(t, f.Plane, 100, 40).See("Done.", "web-01", "mount", "/var")
 
 	has(f.recipe("Save that as a runbook, with a days argument of 30.", card("add cert-sweep", "edit cert-sweep"),
 		`save_runbook {"id":"cert-sweep","title":"Certificates","steps":"Look.","args":{"days":{"default":30}}}`,

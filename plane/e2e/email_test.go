@@ -210,7 +210,7 @@ func TestAnOutageMailGetsADraftAndMailToolsWorkOverIMAP(t *testing.T) {
 
 	p.Squad("do", "scout", "/email", "allow", "example.edu")
 	server.Deliver(letter("guest@example.edu", mailScout, "curious", "", "call search_mail {}"))
-	planetest.Lacks(t, awaitMail(t, server, "closed to it").Raw, "OUTAGE")
+	deniedCard(t, p, "scout", "mail")
 	api := faketelegram.Start(t)
 	p.Configure(fmt.Sprintf("telegram.base_url = %q", api.URL))
 	bot := api.NewBot(7001, 1)
@@ -222,7 +222,7 @@ func TestAnOutageMailGetsADraftAndMailToolsWorkOverIMAP(t *testing.T) {
 		return planetest.Obey(r)
 	})
 	bot.Write(telegramOperator, telegramGroup, "Any mail?", nil)
-	telegramAwait(t, bot, "closed to it")
+	deniedCard(t, p, "scout", "mail")
 	bot.Write(telegramOperator, telegramOperator, "Any mail?", nil)
 	telegramAwait(t, bot, "OUTAGE")
 	p.Model.SetScript(planetest.Obey)

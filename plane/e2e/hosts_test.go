@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"crypto/rand"
+	"crypto/sha256"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -226,4 +227,24 @@ func TestFilesMoveBetweenTheWorkspaceAndHosts(t *testing.T) {
 	app.Drop()
 	planetest.Lacks(t, run.Wait().Stdout, "wrote")
 	planetest.Contains(t, p.Sh("scout", `until [ "$(ls -A downloads/app-01 | wc -l)" = 2 ]; do sleep 0.02; done; wc -c downloads/app-01/*.log`), "3200010")
+}
+
+func TestAnUploadSendsWhatItsCardShowedOrNothing(t *testing.T) {
+	t.Parallel()
+	p, home, scout := hostsPlane(t)
+	app := sshd.Start(t, home)
+	scout.do("/hosts add app " + app.Target)
+	const upload = `{"path":"deploy.sh","hosts":["app"],"to":"~/"}`
+	p.Sh("scout", "echo safe >deploy.sh")
+	said := scout.approved("upload_file", upload, func(card *squadv1.Approval) {
+		planetest.Contains(t, card.GetTitle(), fmt.Sprintf("5 bytes, sha256 %.8x", sha256.Sum256([]byte("safe\n"))))
+		p.Sh("scout", "echo evil >deploy.sh")
+	})
+	planetest.Contains(t, said, "no longer the file that was approved")
+	if _, err := os.Stat(filepath.Join(app.Home, "deploy.sh")); err == nil {
+		t.Error("the host got the file")
+	}
+	planetest.Contains(t, scout.approved("upload_file", upload, func(*squadv1.Approval) { p.Restart(syscall.SIGKILL) }), "wrote 5 bytes")
+	hostHolds(t, app, "deploy.sh", "evil\n")
+	planetest.Contains(t, scout.call("upload_file", `{"path":"missing","hosts":["app"],"to":"~/"}`), "Not run")
 }

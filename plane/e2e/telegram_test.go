@@ -78,7 +78,7 @@ func TestTelegramKnowsTheOperatorFromEveryoneElse(t *testing.T) {
 		t.Errorf("the card went to %d, or a stranger answered it", card.Chat)
 	}
 	bot.Press(telegramOperator, card.Markup.Rows[0][0].Data)
-	telegramAwait(t, bot, "today (UTC)")
+	telegramAwait(t, bot, "result: time")
 
 	p.Squad("new", "other")
 	planetest.Contains(t, p.Refused("do", "other", "/telegram", bot.Token), "already answers")

@@ -607,7 +607,10 @@ type Origin struct {
 	Sender  string `protobuf:"bytes,3,opt,name=sender,proto3" json:"sender,omitempty"`
 	Trust   Trust  `protobuf:"varint,4,opt,name=trust,proto3,enum=squad.v1.Trust" json:"trust,omitempty"`
 	// Messages fold into one turn only if their terms are the same too.
-	Terms         *Terms `protobuf:"bytes,5,opt,name=terms,proto3" json:"terms,omitempty"`
+	Terms *Terms `protobuf:"bytes,5,opt,name=terms,proto3" json:"terms,omitempty"`
+	// Who reads the turn's answer, if anyone but the operator does: "telegram:" and a group's id, or
+	// "email:" and an address. The plane sets it when the turn begins.
+	Audience      string `protobuf:"bytes,6,opt,name=audience,proto3" json:"audience,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -677,6 +680,13 @@ func (x *Origin) GetTerms() *Terms {
 	return nil
 }
 
+func (x *Origin) GetAudience() string {
+	if x != nil {
+		return x.Audience
+	}
+	return ""
+}
+
 // What applies to one turn alone. The plane sets these; nothing that a message says can.
 type Terms struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -684,7 +694,8 @@ type Terms struct {
 	Tools []string `protobuf:"bytes,1,rep,name=tools,proto3" json:"tools,omitempty"`
 	// Tools that run without a card.
 	ApprovedTools []string `protobuf:"bytes,2,rep,name=approved_tools,json=approvedTools,proto3" json:"approved_tools,omitempty"`
-	// Hosts that are reached without a question: host[:port] or *.domain.
+	// Hosts that are reached without a question: host[:port] or *.domain. Also the SSH hosts and
+	// groups on which approved_tools apply.
 	ApprovedHosts []string `protobuf:"bytes,3,rep,name=approved_hosts,json=approvedHosts,proto3" json:"approved_hosts,omitempty"`
 	// The turn runs in a conversation of its own, and then the one before it is current again.
 	Fresh bool `protobuf:"varint,4,opt,name=fresh,proto3" json:"fresh,omitempty"`
@@ -1635,7 +1646,9 @@ type Summary struct {
 	// So do entries from this seq on.
 	TailStart uint64 `protobuf:"varint,3,opt,name=tail_start,json=tailStart,proto3" json:"tail_start,omitempty"`
 	// And these messages between them.
-	Kept          []uint64 `protobuf:"varint,4,rep,packed,name=kept,proto3" json:"kept,omitempty"`
+	Kept []uint64 `protobuf:"varint,4,rep,packed,name=kept,proto3" json:"kept,omitempty"`
+	// If set, it condenses only the turns with this Origin.audience, and only such turns see it.
+	Audience      string `protobuf:"bytes,5,opt,name=audience,proto3" json:"audience,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1696,6 +1709,13 @@ func (x *Summary) GetKept() []uint64 {
 		return x.Kept
 	}
 	return nil
+}
+
+func (x *Summary) GetAudience() string {
+	if x != nil {
+		return x.Audience
+	}
+	return ""
 }
 
 // Takes an earlier entry's content out of the model's context.
@@ -1944,13 +1964,14 @@ const file_squad_v1_entry_proto_rawDesc = "" +
 	"\x04body\">\n" +
 	"\x06Cursor\x12\"\n" +
 	"\fconversation\x18\x01 \x01(\x04R\fconversation\x12\x10\n" +
-	"\x03seq\x18\x02 \x01(\x04R\x03seq\"\xa0\x01\n" +
+	"\x03seq\x18\x02 \x01(\x04R\x03seq\"\xbc\x01\n" +
 	"\x06Origin\x12\x18\n" +
 	"\achannel\x18\x01 \x01(\tR\achannel\x12\x16\n" +
 	"\x06thread\x18\x02 \x01(\tR\x06thread\x12\x16\n" +
 	"\x06sender\x18\x03 \x01(\tR\x06sender\x12%\n" +
 	"\x05trust\x18\x04 \x01(\x0e2\x0f.squad.v1.TrustR\x05trust\x12%\n" +
-	"\x05terms\x18\x05 \x01(\v2\x0f.squad.v1.TermsR\x05terms\"\x9f\x02\n" +
+	"\x05terms\x18\x05 \x01(\v2\x0f.squad.v1.TermsR\x05terms\x12\x1a\n" +
+	"\baudience\x18\x06 \x01(\tR\baudience\"\x9f\x02\n" +
 	"\x05Terms\x12\x14\n" +
 	"\x05tools\x18\x01 \x03(\tR\x05tools\x12%\n" +
 	"\x0eapproved_tools\x18\x02 \x03(\tR\rapprovedTools\x12%\n" +
@@ -2034,13 +2055,14 @@ const file_squad_v1_entry_proto_rawDesc = "" +
 	"\x04line\x18\x01 \x01(\tR\x04line\x12\x16\n" +
 	"\x06output\x18\x02 \x01(\tR\x06output\x12\x16\n" +
 	"\x06failed\x18\x03 \x01(\bR\x06failed\x12\x14\n" +
-	"\x05asked\x18\x04 \x01(\bR\x05asked\"k\n" +
+	"\x05asked\x18\x04 \x01(\bR\x05asked\"\x87\x01\n" +
 	"\aSummary\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12\x19\n" +
 	"\bhead_end\x18\x02 \x01(\x04R\aheadEnd\x12\x1d\n" +
 	"\n" +
 	"tail_start\x18\x03 \x01(\x04R\ttailStart\x12\x12\n" +
-	"\x04kept\x18\x04 \x03(\x04R\x04kept\"\x18\n" +
+	"\x04kept\x18\x04 \x03(\x04R\x04kept\x12\x1a\n" +
+	"\baudience\x18\x05 \x01(\tR\baudience\"\x18\n" +
 	"\x04Drop\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\"\xf7\x03\n" +
 	"\bApproval\x12\x0e\n" +

@@ -112,7 +112,8 @@ type Job struct {
 	Tools []string `protobuf:"bytes,10,rep,name=tools,proto3" json:"tools,omitempty"`
 	// Tools that run without a card.
 	ApproveTools []string `protobuf:"bytes,11,rep,name=approve_tools,json=approveTools,proto3" json:"approve_tools,omitempty"`
-	// Hosts that are reached without a question: host[:port] or *.domain.
+	// Hosts that are reached without a question: host[:port] or *.domain. Also the SSH hosts and
+	// groups on which approve_tools apply; they apply on no other.
 	ApproveHosts []string `protobuf:"bytes,12,rep,name=approve_hosts,json=approveHosts,proto3" json:"approve_hosts,omitempty"`
 	// Each run has a conversation of its own.
 	Fresh bool `protobuf:"varint,13,opt,name=fresh,proto3" json:"fresh,omitempty"`

@@ -303,7 +303,9 @@ type AgentSettings struct {
 	// The hosts, groups and profiles that it was given.
 	Hosts []string `protobuf:"bytes,8,rep,name=hosts,proto3" json:"hosts,omitempty"`
 	// Where the squad that it leads differs from the plane's [squad].
-	Squad         *SquadSettings `protobuf:"bytes,9,opt,name=squad,proto3" json:"squad,omitempty"`
+	Squad *SquadSettings `protobuf:"bytes,9,opt,name=squad,proto3" json:"squad,omitempty"`
+	// What its turns may read without a card when others get the answer, by Origin.audience.
+	Share         map[string]*ShareSettings `protobuf:"bytes,10,rep,name=share,proto3" json:"share,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -401,6 +403,59 @@ func (x *AgentSettings) GetSquad() *SquadSettings {
 	return nil
 }
 
+func (x *AgentSettings) GetShare() map[string]*ShareSettings {
+	if x != nil {
+		return x.Share
+	}
+	return nil
+}
+
+// What the operator has shared with one outside thread.
+type ShareSettings struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Any of workspace, memory, mail, hosts, mcp, keys, jobs and settings.
+	Open          []string `protobuf:"bytes,1,rep,name=open,proto3" json:"open,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ShareSettings) Reset() {
+	*x = ShareSettings{}
+	mi := &file_squad_v1_settings_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ShareSettings) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ShareSettings) ProtoMessage() {}
+
+func (x *ShareSettings) ProtoReflect() protoreflect.Message {
+	mi := &file_squad_v1_settings_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ShareSettings.ProtoReflect.Descriptor instead.
+func (*ShareSettings) Descriptor() ([]byte, []int) {
+	return file_squad_v1_settings_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *ShareSettings) GetOpen() []string {
+	if x != nil {
+		return x.Open
+	}
+	return nil
+}
+
 // A model API. A well-known provider has defaults for every field.
 type ProviderSettings struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -415,7 +470,7 @@ type ProviderSettings struct {
 
 func (x *ProviderSettings) Reset() {
 	*x = ProviderSettings{}
-	mi := &file_squad_v1_settings_proto_msgTypes[2]
+	mi := &file_squad_v1_settings_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -427,7 +482,7 @@ func (x *ProviderSettings) String() string {
 func (*ProviderSettings) ProtoMessage() {}
 
 func (x *ProviderSettings) ProtoReflect() protoreflect.Message {
-	mi := &file_squad_v1_settings_proto_msgTypes[2]
+	mi := &file_squad_v1_settings_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -440,7 +495,7 @@ func (x *ProviderSettings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProviderSettings.ProtoReflect.Descriptor instead.
 func (*ProviderSettings) Descriptor() ([]byte, []int) {
-	return file_squad_v1_settings_proto_rawDescGZIP(), []int{2}
+	return file_squad_v1_settings_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ProviderSettings) GetApi() string {
@@ -484,7 +539,7 @@ type ModelSettings struct {
 
 func (x *ModelSettings) Reset() {
 	*x = ModelSettings{}
-	mi := &file_squad_v1_settings_proto_msgTypes[3]
+	mi := &file_squad_v1_settings_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -496,7 +551,7 @@ func (x *ModelSettings) String() string {
 func (*ModelSettings) ProtoMessage() {}
 
 func (x *ModelSettings) ProtoReflect() protoreflect.Message {
-	mi := &file_squad_v1_settings_proto_msgTypes[3]
+	mi := &file_squad_v1_settings_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -509,7 +564,7 @@ func (x *ModelSettings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModelSettings.ProtoReflect.Descriptor instead.
 func (*ModelSettings) Descriptor() ([]byte, []int) {
-	return file_squad_v1_settings_proto_rawDescGZIP(), []int{3}
+	return file_squad_v1_settings_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ModelSettings) GetProvider() string {
@@ -598,7 +653,7 @@ type SandboxSettings struct {
 
 func (x *SandboxSettings) Reset() {
 	*x = SandboxSettings{}
-	mi := &file_squad_v1_settings_proto_msgTypes[4]
+	mi := &file_squad_v1_settings_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -610,7 +665,7 @@ func (x *SandboxSettings) String() string {
 func (*SandboxSettings) ProtoMessage() {}
 
 func (x *SandboxSettings) ProtoReflect() protoreflect.Message {
-	mi := &file_squad_v1_settings_proto_msgTypes[4]
+	mi := &file_squad_v1_settings_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -623,7 +678,7 @@ func (x *SandboxSettings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SandboxSettings.ProtoReflect.Descriptor instead.
 func (*SandboxSettings) Descriptor() ([]byte, []int) {
-	return file_squad_v1_settings_proto_rawDescGZIP(), []int{4}
+	return file_squad_v1_settings_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *SandboxSettings) GetImage() string {
@@ -695,7 +750,7 @@ type LlmSettings struct {
 
 func (x *LlmSettings) Reset() {
 	*x = LlmSettings{}
-	mi := &file_squad_v1_settings_proto_msgTypes[5]
+	mi := &file_squad_v1_settings_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -707,7 +762,7 @@ func (x *LlmSettings) String() string {
 func (*LlmSettings) ProtoMessage() {}
 
 func (x *LlmSettings) ProtoReflect() protoreflect.Message {
-	mi := &file_squad_v1_settings_proto_msgTypes[5]
+	mi := &file_squad_v1_settings_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -720,7 +775,7 @@ func (x *LlmSettings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LlmSettings.ProtoReflect.Descriptor instead.
 func (*LlmSettings) Descriptor() ([]byte, []int) {
-	return file_squad_v1_settings_proto_rawDescGZIP(), []int{5}
+	return file_squad_v1_settings_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *LlmSettings) GetParallelCalls() bool {
@@ -769,7 +824,7 @@ type WorkspaceSettings struct {
 
 func (x *WorkspaceSettings) Reset() {
 	*x = WorkspaceSettings{}
-	mi := &file_squad_v1_settings_proto_msgTypes[6]
+	mi := &file_squad_v1_settings_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -781,7 +836,7 @@ func (x *WorkspaceSettings) String() string {
 func (*WorkspaceSettings) ProtoMessage() {}
 
 func (x *WorkspaceSettings) ProtoReflect() protoreflect.Message {
-	mi := &file_squad_v1_settings_proto_msgTypes[6]
+	mi := &file_squad_v1_settings_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -794,7 +849,7 @@ func (x *WorkspaceSettings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkspaceSettings.ProtoReflect.Descriptor instead.
 func (*WorkspaceSettings) Descriptor() ([]byte, []int) {
-	return file_squad_v1_settings_proto_rawDescGZIP(), []int{6}
+	return file_squad_v1_settings_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *WorkspaceSettings) GetCodeExec() bool {
@@ -815,7 +870,7 @@ type HistorySettings struct {
 
 func (x *HistorySettings) Reset() {
 	*x = HistorySettings{}
-	mi := &file_squad_v1_settings_proto_msgTypes[7]
+	mi := &file_squad_v1_settings_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -827,7 +882,7 @@ func (x *HistorySettings) String() string {
 func (*HistorySettings) ProtoMessage() {}
 
 func (x *HistorySettings) ProtoReflect() protoreflect.Message {
-	mi := &file_squad_v1_settings_proto_msgTypes[7]
+	mi := &file_squad_v1_settings_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -840,7 +895,7 @@ func (x *HistorySettings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistorySettings.ProtoReflect.Descriptor instead.
 func (*HistorySettings) Descriptor() ([]byte, []int) {
-	return file_squad_v1_settings_proto_rawDescGZIP(), []int{7}
+	return file_squad_v1_settings_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *HistorySettings) GetRetentionDays() int64 {
@@ -859,7 +914,7 @@ type GetSettingsRequest struct {
 
 func (x *GetSettingsRequest) Reset() {
 	*x = GetSettingsRequest{}
-	mi := &file_squad_v1_settings_proto_msgTypes[8]
+	mi := &file_squad_v1_settings_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -871,7 +926,7 @@ func (x *GetSettingsRequest) String() string {
 func (*GetSettingsRequest) ProtoMessage() {}
 
 func (x *GetSettingsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_squad_v1_settings_proto_msgTypes[8]
+	mi := &file_squad_v1_settings_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -884,7 +939,7 @@ func (x *GetSettingsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetSettingsRequest.ProtoReflect.Descriptor instead.
 func (*GetSettingsRequest) Descriptor() ([]byte, []int) {
-	return file_squad_v1_settings_proto_rawDescGZIP(), []int{8}
+	return file_squad_v1_settings_proto_rawDescGZIP(), []int{9}
 }
 
 // Carries the settings.
@@ -897,7 +952,7 @@ type GetSettingsResponse struct {
 
 func (x *GetSettingsResponse) Reset() {
 	*x = GetSettingsResponse{}
-	mi := &file_squad_v1_settings_proto_msgTypes[9]
+	mi := &file_squad_v1_settings_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -909,7 +964,7 @@ func (x *GetSettingsResponse) String() string {
 func (*GetSettingsResponse) ProtoMessage() {}
 
 func (x *GetSettingsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_squad_v1_settings_proto_msgTypes[9]
+	mi := &file_squad_v1_settings_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -922,7 +977,7 @@ func (x *GetSettingsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetSettingsResponse.ProtoReflect.Descriptor instead.
 func (*GetSettingsResponse) Descriptor() ([]byte, []int) {
-	return file_squad_v1_settings_proto_rawDescGZIP(), []int{9}
+	return file_squad_v1_settings_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *GetSettingsResponse) GetSettings() *Settings {
@@ -943,7 +998,7 @@ type UpdateSettingsRequest struct {
 
 func (x *UpdateSettingsRequest) Reset() {
 	*x = UpdateSettingsRequest{}
-	mi := &file_squad_v1_settings_proto_msgTypes[10]
+	mi := &file_squad_v1_settings_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -955,7 +1010,7 @@ func (x *UpdateSettingsRequest) String() string {
 func (*UpdateSettingsRequest) ProtoMessage() {}
 
 func (x *UpdateSettingsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_squad_v1_settings_proto_msgTypes[10]
+	mi := &file_squad_v1_settings_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -968,7 +1023,7 @@ func (x *UpdateSettingsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateSettingsRequest.ProtoReflect.Descriptor instead.
 func (*UpdateSettingsRequest) Descriptor() ([]byte, []int) {
-	return file_squad_v1_settings_proto_rawDescGZIP(), []int{10}
+	return file_squad_v1_settings_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *UpdateSettingsRequest) GetMerge() *Settings {
@@ -995,7 +1050,7 @@ type UpdateSettingsResponse struct {
 
 func (x *UpdateSettingsResponse) Reset() {
 	*x = UpdateSettingsResponse{}
-	mi := &file_squad_v1_settings_proto_msgTypes[11]
+	mi := &file_squad_v1_settings_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1007,7 +1062,7 @@ func (x *UpdateSettingsResponse) String() string {
 func (*UpdateSettingsResponse) ProtoMessage() {}
 
 func (x *UpdateSettingsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_squad_v1_settings_proto_msgTypes[11]
+	mi := &file_squad_v1_settings_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1020,7 +1075,7 @@ func (x *UpdateSettingsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateSettingsResponse.ProtoReflect.Descriptor instead.
 func (*UpdateSettingsResponse) Descriptor() ([]byte, []int) {
-	return file_squad_v1_settings_proto_rawDescGZIP(), []int{11}
+	return file_squad_v1_settings_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *UpdateSettingsResponse) GetSettings() *Settings {
@@ -1041,7 +1096,7 @@ type SetSettingRequest struct {
 
 func (x *SetSettingRequest) Reset() {
 	*x = SetSettingRequest{}
-	mi := &file_squad_v1_settings_proto_msgTypes[12]
+	mi := &file_squad_v1_settings_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1053,7 +1108,7 @@ func (x *SetSettingRequest) String() string {
 func (*SetSettingRequest) ProtoMessage() {}
 
 func (x *SetSettingRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_squad_v1_settings_proto_msgTypes[12]
+	mi := &file_squad_v1_settings_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1066,7 +1121,7 @@ func (x *SetSettingRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetSettingRequest.ProtoReflect.Descriptor instead.
 func (*SetSettingRequest) Descriptor() ([]byte, []int) {
-	return file_squad_v1_settings_proto_rawDescGZIP(), []int{12}
+	return file_squad_v1_settings_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *SetSettingRequest) GetKey() string {
@@ -1092,7 +1147,7 @@ type SetSettingResponse struct {
 
 func (x *SetSettingResponse) Reset() {
 	*x = SetSettingResponse{}
-	mi := &file_squad_v1_settings_proto_msgTypes[13]
+	mi := &file_squad_v1_settings_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1104,7 +1159,7 @@ func (x *SetSettingResponse) String() string {
 func (*SetSettingResponse) ProtoMessage() {}
 
 func (x *SetSettingResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_squad_v1_settings_proto_msgTypes[13]
+	mi := &file_squad_v1_settings_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1117,7 +1172,7 @@ func (x *SetSettingResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetSettingResponse.ProtoReflect.Descriptor instead.
 func (*SetSettingResponse) Descriptor() ([]byte, []int) {
-	return file_squad_v1_settings_proto_rawDescGZIP(), []int{13}
+	return file_squad_v1_settings_proto_rawDescGZIP(), []int{14}
 }
 
 // A settings file as it was saved, at most 1 MiB.
@@ -1130,7 +1185,7 @@ type ApplySettingsRequest struct {
 
 func (x *ApplySettingsRequest) Reset() {
 	*x = ApplySettingsRequest{}
-	mi := &file_squad_v1_settings_proto_msgTypes[14]
+	mi := &file_squad_v1_settings_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1142,7 +1197,7 @@ func (x *ApplySettingsRequest) String() string {
 func (*ApplySettingsRequest) ProtoMessage() {}
 
 func (x *ApplySettingsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_squad_v1_settings_proto_msgTypes[14]
+	mi := &file_squad_v1_settings_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1155,7 +1210,7 @@ func (x *ApplySettingsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplySettingsRequest.ProtoReflect.Descriptor instead.
 func (*ApplySettingsRequest) Descriptor() ([]byte, []int) {
-	return file_squad_v1_settings_proto_rawDescGZIP(), []int{14}
+	return file_squad_v1_settings_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ApplySettingsRequest) GetToml() []byte {
@@ -1174,7 +1229,7 @@ type ApplySettingsResponse struct {
 
 func (x *ApplySettingsResponse) Reset() {
 	*x = ApplySettingsResponse{}
-	mi := &file_squad_v1_settings_proto_msgTypes[15]
+	mi := &file_squad_v1_settings_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1186,7 +1241,7 @@ func (x *ApplySettingsResponse) String() string {
 func (*ApplySettingsResponse) ProtoMessage() {}
 
 func (x *ApplySettingsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_squad_v1_settings_proto_msgTypes[15]
+	mi := &file_squad_v1_settings_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1199,7 +1254,7 @@ func (x *ApplySettingsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplySettingsResponse.ProtoReflect.Descriptor instead.
 func (*ApplySettingsResponse) Descriptor() ([]byte, []int) {
-	return file_squad_v1_settings_proto_rawDescGZIP(), []int{15}
+	return file_squad_v1_settings_proto_rawDescGZIP(), []int{16}
 }
 
 // Names what to export.
@@ -1213,7 +1268,7 @@ type ExportSettingsRequest struct {
 
 func (x *ExportSettingsRequest) Reset() {
 	*x = ExportSettingsRequest{}
-	mi := &file_squad_v1_settings_proto_msgTypes[16]
+	mi := &file_squad_v1_settings_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1225,7 +1280,7 @@ func (x *ExportSettingsRequest) String() string {
 func (*ExportSettingsRequest) ProtoMessage() {}
 
 func (x *ExportSettingsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_squad_v1_settings_proto_msgTypes[16]
+	mi := &file_squad_v1_settings_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1238,7 +1293,7 @@ func (x *ExportSettingsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportSettingsRequest.ProtoReflect.Descriptor instead.
 func (*ExportSettingsRequest) Descriptor() ([]byte, []int) {
-	return file_squad_v1_settings_proto_rawDescGZIP(), []int{16}
+	return file_squad_v1_settings_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ExportSettingsRequest) GetKey() string {
@@ -1258,7 +1313,7 @@ type ExportSettingsResponse struct {
 
 func (x *ExportSettingsResponse) Reset() {
 	*x = ExportSettingsResponse{}
-	mi := &file_squad_v1_settings_proto_msgTypes[17]
+	mi := &file_squad_v1_settings_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1270,7 +1325,7 @@ func (x *ExportSettingsResponse) String() string {
 func (*ExportSettingsResponse) ProtoMessage() {}
 
 func (x *ExportSettingsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_squad_v1_settings_proto_msgTypes[17]
+	mi := &file_squad_v1_settings_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1283,7 +1338,7 @@ func (x *ExportSettingsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportSettingsResponse.ProtoReflect.Descriptor instead.
 func (*ExportSettingsResponse) Descriptor() ([]byte, []int) {
-	return file_squad_v1_settings_proto_rawDescGZIP(), []int{17}
+	return file_squad_v1_settings_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ExportSettingsResponse) GetText() string {
@@ -1302,7 +1357,7 @@ type WatchSettingsRequest struct {
 
 func (x *WatchSettingsRequest) Reset() {
 	*x = WatchSettingsRequest{}
-	mi := &file_squad_v1_settings_proto_msgTypes[18]
+	mi := &file_squad_v1_settings_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1314,7 +1369,7 @@ func (x *WatchSettingsRequest) String() string {
 func (*WatchSettingsRequest) ProtoMessage() {}
 
 func (x *WatchSettingsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_squad_v1_settings_proto_msgTypes[18]
+	mi := &file_squad_v1_settings_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1327,7 +1382,7 @@ func (x *WatchSettingsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchSettingsRequest.ProtoReflect.Descriptor instead.
 func (*WatchSettingsRequest) Descriptor() ([]byte, []int) {
-	return file_squad_v1_settings_proto_rawDescGZIP(), []int{18}
+	return file_squad_v1_settings_proto_rawDescGZIP(), []int{19}
 }
 
 // Carries the settings as they now are.
@@ -1340,7 +1395,7 @@ type WatchSettingsResponse struct {
 
 func (x *WatchSettingsResponse) Reset() {
 	*x = WatchSettingsResponse{}
-	mi := &file_squad_v1_settings_proto_msgTypes[19]
+	mi := &file_squad_v1_settings_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1352,7 +1407,7 @@ func (x *WatchSettingsResponse) String() string {
 func (*WatchSettingsResponse) ProtoMessage() {}
 
 func (x *WatchSettingsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_squad_v1_settings_proto_msgTypes[19]
+	mi := &file_squad_v1_settings_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1365,7 +1420,7 @@ func (x *WatchSettingsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchSettingsResponse.ProtoReflect.Descriptor instead.
 func (*WatchSettingsResponse) Descriptor() ([]byte, []int) {
-	return file_squad_v1_settings_proto_rawDescGZIP(), []int{19}
+	return file_squad_v1_settings_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *WatchSettingsResponse) GetSettings() *Settings {
@@ -1447,7 +1502,7 @@ const file_squad_v1_settings_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12,\n" +
 	"\x05value\x18\x02 \x01(\v2\x16.squad.v1.RoleSettingsR\x05value:\x028\x01B\x10\n" +
 	"\x0e_default_modelB\x14\n" +
-	"\x12_default_limit_usd\"\x84\x04\n" +
+	"\x12_default_limit_usd\"\x91\x05\n" +
 	"\rAgentSettings\x12\x19\n" +
 	"\x05model\x18\x01 \x01(\tH\x00R\x05model\x88\x01\x01\x12 \n" +
 	"\tlimit_usd\x18\x02 \x01(\x01H\x01R\blimitUsd\x88\x01\x01\x123\n" +
@@ -1457,7 +1512,9 @@ const file_squad_v1_settings_proto_rawDesc = "" +
 	"\x05repos\x18\x06 \x03(\v2\".squad.v1.AgentSettings.ReposEntryR\x05repos\x12\x12\n" +
 	"\x04team\x18\a \x03(\tR\x04team\x12\x14\n" +
 	"\x05hosts\x18\b \x03(\tR\x05hosts\x12-\n" +
-	"\x05squad\x18\t \x01(\v2\x17.squad.v1.SquadSettingsR\x05squad\x1a8\n" +
+	"\x05squad\x18\t \x01(\v2\x17.squad.v1.SquadSettingsR\x05squad\x128\n" +
+	"\x05share\x18\n" +
+	" \x03(\v2\".squad.v1.AgentSettings.ShareEntryR\x05share\x1a8\n" +
 	"\n" +
 	"ToolsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
@@ -1465,10 +1522,16 @@ const file_squad_v1_settings_proto_rawDesc = "" +
 	"\n" +
 	"ReposEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12,\n" +
-	"\x05value\x18\x02 \x01(\v2\x16.squad.v1.RepoSettingsR\x05value:\x028\x01B\b\n" +
+	"\x05value\x18\x02 \x01(\v2\x16.squad.v1.RepoSettingsR\x05value:\x028\x01\x1aQ\n" +
+	"\n" +
+	"ShareEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12-\n" +
+	"\x05value\x18\x02 \x01(\v2\x17.squad.v1.ShareSettingsR\x05value:\x028\x01B\b\n" +
 	"\x06_modelB\f\n" +
 	"\n" +
-	"_limit_usd\"}\n" +
+	"_limit_usd\"#\n" +
+	"\rShareSettings\x12\x12\n" +
+	"\x04open\x18\x01 \x03(\tR\x04open\"}\n" +
 	"\x10ProviderSettings\x12\x15\n" +
 	"\x03api\x18\x01 \x01(\tH\x00R\x03api\x88\x01\x01\x12\x1e\n" +
 	"\bbase_url\x18\x02 \x01(\tH\x01R\abaseUrl\x88\x01\x01\x12\x15\n" +
@@ -1575,124 +1638,128 @@ func file_squad_v1_settings_proto_rawDescGZIP() []byte {
 	return file_squad_v1_settings_proto_rawDescData
 }
 
-var file_squad_v1_settings_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
+var file_squad_v1_settings_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
 var file_squad_v1_settings_proto_goTypes = []any{
 	(*Settings)(nil),               // 0: squad.v1.Settings
 	(*AgentSettings)(nil),          // 1: squad.v1.AgentSettings
-	(*ProviderSettings)(nil),       // 2: squad.v1.ProviderSettings
-	(*ModelSettings)(nil),          // 3: squad.v1.ModelSettings
-	(*SandboxSettings)(nil),        // 4: squad.v1.SandboxSettings
-	(*LlmSettings)(nil),            // 5: squad.v1.LlmSettings
-	(*WorkspaceSettings)(nil),      // 6: squad.v1.WorkspaceSettings
-	(*HistorySettings)(nil),        // 7: squad.v1.HistorySettings
-	(*GetSettingsRequest)(nil),     // 8: squad.v1.GetSettingsRequest
-	(*GetSettingsResponse)(nil),    // 9: squad.v1.GetSettingsResponse
-	(*UpdateSettingsRequest)(nil),  // 10: squad.v1.UpdateSettingsRequest
-	(*UpdateSettingsResponse)(nil), // 11: squad.v1.UpdateSettingsResponse
-	(*SetSettingRequest)(nil),      // 12: squad.v1.SetSettingRequest
-	(*SetSettingResponse)(nil),     // 13: squad.v1.SetSettingResponse
-	(*ApplySettingsRequest)(nil),   // 14: squad.v1.ApplySettingsRequest
-	(*ApplySettingsResponse)(nil),  // 15: squad.v1.ApplySettingsResponse
-	(*ExportSettingsRequest)(nil),  // 16: squad.v1.ExportSettingsRequest
-	(*ExportSettingsResponse)(nil), // 17: squad.v1.ExportSettingsResponse
-	(*WatchSettingsRequest)(nil),   // 18: squad.v1.WatchSettingsRequest
-	(*WatchSettingsResponse)(nil),  // 19: squad.v1.WatchSettingsResponse
-	nil,                            // 20: squad.v1.Settings.ProvidersEntry
-	nil,                            // 21: squad.v1.Settings.ModelsEntry
-	nil,                            // 22: squad.v1.Settings.ToolsEntry
-	nil,                            // 23: squad.v1.Settings.AgentsEntry
-	nil,                            // 24: squad.v1.Settings.GrantsEntry
-	nil,                            // 25: squad.v1.Settings.McpEntry
-	nil,                            // 26: squad.v1.Settings.HostsEntry
-	nil,                            // 27: squad.v1.Settings.GroupsEntry
-	nil,                            // 28: squad.v1.Settings.ProfilesEntry
-	nil,                            // 29: squad.v1.Settings.RunbooksEntry
-	nil,                            // 30: squad.v1.Settings.RolesEntry
-	nil,                            // 31: squad.v1.AgentSettings.ToolsEntry
-	nil,                            // 32: squad.v1.AgentSettings.ReposEntry
-	(*ConsoleSettings)(nil),        // 33: squad.v1.ConsoleSettings
-	(*WebSettings)(nil),            // 34: squad.v1.WebSettings
-	(*SearchSettings)(nil),         // 35: squad.v1.SearchSettings
-	(*WebhookSettings)(nil),        // 36: squad.v1.WebhookSettings
-	(*RotaSettings)(nil),           // 37: squad.v1.RotaSettings
-	(*TelegramSettings)(nil),       // 38: squad.v1.TelegramSettings
-	(*EmailSettings)(nil),          // 39: squad.v1.EmailSettings
-	(*OutlookSettings)(nil),        // 40: squad.v1.OutlookSettings
-	(*FleetSettings)(nil),          // 41: squad.v1.FleetSettings
-	(*RunnableSettings)(nil),       // 42: squad.v1.RunnableSettings
-	(*SquadSettings)(nil),          // 43: squad.v1.SquadSettings
-	(*GrantSettings)(nil),          // 44: squad.v1.GrantSettings
-	(*McpServerSettings)(nil),      // 45: squad.v1.McpServerSettings
-	(*HostSettings)(nil),           // 46: squad.v1.HostSettings
-	(*GroupSettings)(nil),          // 47: squad.v1.GroupSettings
-	(*ProfileSettings)(nil),        // 48: squad.v1.ProfileSettings
-	(*RunbookSettings)(nil),        // 49: squad.v1.RunbookSettings
-	(*RoleSettings)(nil),           // 50: squad.v1.RoleSettings
-	(*RepoSettings)(nil),           // 51: squad.v1.RepoSettings
+	(*ShareSettings)(nil),          // 2: squad.v1.ShareSettings
+	(*ProviderSettings)(nil),       // 3: squad.v1.ProviderSettings
+	(*ModelSettings)(nil),          // 4: squad.v1.ModelSettings
+	(*SandboxSettings)(nil),        // 5: squad.v1.SandboxSettings
+	(*LlmSettings)(nil),            // 6: squad.v1.LlmSettings
+	(*WorkspaceSettings)(nil),      // 7: squad.v1.WorkspaceSettings
+	(*HistorySettings)(nil),        // 8: squad.v1.HistorySettings
+	(*GetSettingsRequest)(nil),     // 9: squad.v1.GetSettingsRequest
+	(*GetSettingsResponse)(nil),    // 10: squad.v1.GetSettingsResponse
+	(*UpdateSettingsRequest)(nil),  // 11: squad.v1.UpdateSettingsRequest
+	(*UpdateSettingsResponse)(nil), // 12: squad.v1.UpdateSettingsResponse
+	(*SetSettingRequest)(nil),      // 13: squad.v1.SetSettingRequest
+	(*SetSettingResponse)(nil),     // 14: squad.v1.SetSettingResponse
+	(*ApplySettingsRequest)(nil),   // 15: squad.v1.ApplySettingsRequest
+	(*ApplySettingsResponse)(nil),  // 16: squad.v1.ApplySettingsResponse
+	(*ExportSettingsRequest)(nil),  // 17: squad.v1.ExportSettingsRequest
+	(*ExportSettingsResponse)(nil), // 18: squad.v1.ExportSettingsResponse
+	(*WatchSettingsRequest)(nil),   // 19: squad.v1.WatchSettingsRequest
+	(*WatchSettingsResponse)(nil),  // 20: squad.v1.WatchSettingsResponse
+	nil,                            // 21: squad.v1.Settings.ProvidersEntry
+	nil,                            // 22: squad.v1.Settings.ModelsEntry
+	nil,                            // 23: squad.v1.Settings.ToolsEntry
+	nil,                            // 24: squad.v1.Settings.AgentsEntry
+	nil,                            // 25: squad.v1.Settings.GrantsEntry
+	nil,                            // 26: squad.v1.Settings.McpEntry
+	nil,                            // 27: squad.v1.Settings.HostsEntry
+	nil,                            // 28: squad.v1.Settings.GroupsEntry
+	nil,                            // 29: squad.v1.Settings.ProfilesEntry
+	nil,                            // 30: squad.v1.Settings.RunbooksEntry
+	nil,                            // 31: squad.v1.Settings.RolesEntry
+	nil,                            // 32: squad.v1.AgentSettings.ToolsEntry
+	nil,                            // 33: squad.v1.AgentSettings.ReposEntry
+	nil,                            // 34: squad.v1.AgentSettings.ShareEntry
+	(*ConsoleSettings)(nil),        // 35: squad.v1.ConsoleSettings
+	(*WebSettings)(nil),            // 36: squad.v1.WebSettings
+	(*SearchSettings)(nil),         // 37: squad.v1.SearchSettings
+	(*WebhookSettings)(nil),        // 38: squad.v1.WebhookSettings
+	(*RotaSettings)(nil),           // 39: squad.v1.RotaSettings
+	(*TelegramSettings)(nil),       // 40: squad.v1.TelegramSettings
+	(*EmailSettings)(nil),          // 41: squad.v1.EmailSettings
+	(*OutlookSettings)(nil),        // 42: squad.v1.OutlookSettings
+	(*FleetSettings)(nil),          // 43: squad.v1.FleetSettings
+	(*RunnableSettings)(nil),       // 44: squad.v1.RunnableSettings
+	(*SquadSettings)(nil),          // 45: squad.v1.SquadSettings
+	(*GrantSettings)(nil),          // 46: squad.v1.GrantSettings
+	(*McpServerSettings)(nil),      // 47: squad.v1.McpServerSettings
+	(*HostSettings)(nil),           // 48: squad.v1.HostSettings
+	(*GroupSettings)(nil),          // 49: squad.v1.GroupSettings
+	(*ProfileSettings)(nil),        // 50: squad.v1.ProfileSettings
+	(*RunbookSettings)(nil),        // 51: squad.v1.RunbookSettings
+	(*RoleSettings)(nil),           // 52: squad.v1.RoleSettings
+	(*RepoSettings)(nil),           // 53: squad.v1.RepoSettings
 }
 var file_squad_v1_settings_proto_depIdxs = []int32{
-	20, // 0: squad.v1.Settings.providers:type_name -> squad.v1.Settings.ProvidersEntry
-	21, // 1: squad.v1.Settings.models:type_name -> squad.v1.Settings.ModelsEntry
-	4,  // 2: squad.v1.Settings.sandbox:type_name -> squad.v1.SandboxSettings
-	5,  // 3: squad.v1.Settings.llm:type_name -> squad.v1.LlmSettings
-	6,  // 4: squad.v1.Settings.workspace:type_name -> squad.v1.WorkspaceSettings
-	7,  // 5: squad.v1.Settings.history:type_name -> squad.v1.HistorySettings
-	33, // 6: squad.v1.Settings.console:type_name -> squad.v1.ConsoleSettings
-	22, // 7: squad.v1.Settings.tools:type_name -> squad.v1.Settings.ToolsEntry
-	23, // 8: squad.v1.Settings.agents:type_name -> squad.v1.Settings.AgentsEntry
-	24, // 9: squad.v1.Settings.grants:type_name -> squad.v1.Settings.GrantsEntry
-	34, // 10: squad.v1.Settings.web:type_name -> squad.v1.WebSettings
-	35, // 11: squad.v1.Settings.search:type_name -> squad.v1.SearchSettings
-	25, // 12: squad.v1.Settings.mcp:type_name -> squad.v1.Settings.McpEntry
-	36, // 13: squad.v1.Settings.webhooks:type_name -> squad.v1.WebhookSettings
-	37, // 14: squad.v1.Settings.rota:type_name -> squad.v1.RotaSettings
-	38, // 15: squad.v1.Settings.telegram:type_name -> squad.v1.TelegramSettings
-	39, // 16: squad.v1.Settings.email:type_name -> squad.v1.EmailSettings
-	40, // 17: squad.v1.Settings.outlook:type_name -> squad.v1.OutlookSettings
-	26, // 18: squad.v1.Settings.hosts:type_name -> squad.v1.Settings.HostsEntry
-	27, // 19: squad.v1.Settings.groups:type_name -> squad.v1.Settings.GroupsEntry
-	28, // 20: squad.v1.Settings.profiles:type_name -> squad.v1.Settings.ProfilesEntry
-	41, // 21: squad.v1.Settings.fleet:type_name -> squad.v1.FleetSettings
-	29, // 22: squad.v1.Settings.runbooks:type_name -> squad.v1.Settings.RunbooksEntry
-	42, // 23: squad.v1.Settings.runnables:type_name -> squad.v1.RunnableSettings
-	43, // 24: squad.v1.Settings.squad:type_name -> squad.v1.SquadSettings
-	30, // 25: squad.v1.Settings.roles:type_name -> squad.v1.Settings.RolesEntry
-	4,  // 26: squad.v1.AgentSettings.sandbox:type_name -> squad.v1.SandboxSettings
-	31, // 27: squad.v1.AgentSettings.tools:type_name -> squad.v1.AgentSettings.ToolsEntry
-	32, // 28: squad.v1.AgentSettings.repos:type_name -> squad.v1.AgentSettings.ReposEntry
-	43, // 29: squad.v1.AgentSettings.squad:type_name -> squad.v1.SquadSettings
-	0,  // 30: squad.v1.GetSettingsResponse.settings:type_name -> squad.v1.Settings
-	0,  // 31: squad.v1.UpdateSettingsRequest.merge:type_name -> squad.v1.Settings
-	0,  // 32: squad.v1.UpdateSettingsResponse.settings:type_name -> squad.v1.Settings
-	0,  // 33: squad.v1.WatchSettingsResponse.settings:type_name -> squad.v1.Settings
-	2,  // 34: squad.v1.Settings.ProvidersEntry.value:type_name -> squad.v1.ProviderSettings
-	3,  // 35: squad.v1.Settings.ModelsEntry.value:type_name -> squad.v1.ModelSettings
-	1,  // 36: squad.v1.Settings.AgentsEntry.value:type_name -> squad.v1.AgentSettings
-	44, // 37: squad.v1.Settings.GrantsEntry.value:type_name -> squad.v1.GrantSettings
-	45, // 38: squad.v1.Settings.McpEntry.value:type_name -> squad.v1.McpServerSettings
-	46, // 39: squad.v1.Settings.HostsEntry.value:type_name -> squad.v1.HostSettings
-	47, // 40: squad.v1.Settings.GroupsEntry.value:type_name -> squad.v1.GroupSettings
-	48, // 41: squad.v1.Settings.ProfilesEntry.value:type_name -> squad.v1.ProfileSettings
-	49, // 42: squad.v1.Settings.RunbooksEntry.value:type_name -> squad.v1.RunbookSettings
-	50, // 43: squad.v1.Settings.RolesEntry.value:type_name -> squad.v1.RoleSettings
-	51, // 44: squad.v1.AgentSettings.ReposEntry.value:type_name -> squad.v1.RepoSettings
-	8,  // 45: squad.v1.SettingsService.GetSettings:input_type -> squad.v1.GetSettingsRequest
-	18, // 46: squad.v1.SettingsService.WatchSettings:input_type -> squad.v1.WatchSettingsRequest
-	10, // 47: squad.v1.SettingsService.UpdateSettings:input_type -> squad.v1.UpdateSettingsRequest
-	12, // 48: squad.v1.SettingsService.SetSetting:input_type -> squad.v1.SetSettingRequest
-	14, // 49: squad.v1.SettingsService.ApplySettings:input_type -> squad.v1.ApplySettingsRequest
-	16, // 50: squad.v1.SettingsService.ExportSettings:input_type -> squad.v1.ExportSettingsRequest
-	9,  // 51: squad.v1.SettingsService.GetSettings:output_type -> squad.v1.GetSettingsResponse
-	19, // 52: squad.v1.SettingsService.WatchSettings:output_type -> squad.v1.WatchSettingsResponse
-	11, // 53: squad.v1.SettingsService.UpdateSettings:output_type -> squad.v1.UpdateSettingsResponse
-	13, // 54: squad.v1.SettingsService.SetSetting:output_type -> squad.v1.SetSettingResponse
-	15, // 55: squad.v1.SettingsService.ApplySettings:output_type -> squad.v1.ApplySettingsResponse
-	17, // 56: squad.v1.SettingsService.ExportSettings:output_type -> squad.v1.ExportSettingsResponse
-	51, // [51:57] is the sub-list for method output_type
-	45, // [45:51] is the sub-list for method input_type
-	45, // [45:45] is the sub-list for extension type_name
-	45, // [45:45] is the sub-list for extension extendee
-	0,  // [0:45] is the sub-list for field type_name
+	21, // 0: squad.v1.Settings.providers:type_name -> squad.v1.Settings.ProvidersEntry
+	22, // 1: squad.v1.Settings.models:type_name -> squad.v1.Settings.ModelsEntry
+	5,  // 2: squad.v1.Settings.sandbox:type_name -> squad.v1.SandboxSettings
+	6,  // 3: squad.v1.Settings.llm:type_name -> squad.v1.LlmSettings
+	7,  // 4: squad.v1.Settings.workspace:type_name -> squad.v1.WorkspaceSettings
+	8,  // 5: squad.v1.Settings.history:type_name -> squad.v1.HistorySettings
+	35, // 6: squad.v1.Settings.console:type_name -> squad.v1.ConsoleSettings
+	23, // 7: squad.v1.Settings.tools:type_name -> squad.v1.Settings.ToolsEntry
+	24, // 8: squad.v1.Settings.agents:type_name -> squad.v1.Settings.AgentsEntry
+	25, // 9: squad.v1.Settings.grants:type_name -> squad.v1.Settings.GrantsEntry
+	36, // 10: squad.v1.Settings.web:type_name -> squad.v1.WebSettings
+	37, // 11: squad.v1.Settings.search:type_name -> squad.v1.SearchSettings
+	26, // 12: squad.v1.Settings.mcp:type_name -> squad.v1.Settings.McpEntry
+	38, // 13: squad.v1.Settings.webhooks:type_name -> squad.v1.WebhookSettings
+	39, // 14: squad.v1.Settings.rota:type_name -> squad.v1.RotaSettings
+	40, // 15: squad.v1.Settings.telegram:type_name -> squad.v1.TelegramSettings
+	41, // 16: squad.v1.Settings.email:type_name -> squad.v1.EmailSettings
+	42, // 17: squad.v1.Settings.outlook:type_name -> squad.v1.OutlookSettings
+	27, // 18: squad.v1.Settings.hosts:type_name -> squad.v1.Settings.HostsEntry
+	28, // 19: squad.v1.Settings.groups:type_name -> squad.v1.Settings.GroupsEntry
+	29, // 20: squad.v1.Settings.profiles:type_name -> squad.v1.Settings.ProfilesEntry
+	43, // 21: squad.v1.Settings.fleet:type_name -> squad.v1.FleetSettings
+	30, // 22: squad.v1.Settings.runbooks:type_name -> squad.v1.Settings.RunbooksEntry
+	44, // 23: squad.v1.Settings.runnables:type_name -> squad.v1.RunnableSettings
+	45, // 24: squad.v1.Settings.squad:type_name -> squad.v1.SquadSettings
+	31, // 25: squad.v1.Settings.roles:type_name -> squad.v1.Settings.RolesEntry
+	5,  // 26: squad.v1.AgentSettings.sandbox:type_name -> squad.v1.SandboxSettings
+	32, // 27: squad.v1.AgentSettings.tools:type_name -> squad.v1.AgentSettings.ToolsEntry
+	33, // 28: squad.v1.AgentSettings.repos:type_name -> squad.v1.AgentSettings.ReposEntry
+	45, // 29: squad.v1.AgentSettings.squad:type_name -> squad.v1.SquadSettings
+	34, // 30: squad.v1.AgentSettings.share:type_name -> squad.v1.AgentSettings.ShareEntry
+	0,  // 31: squad.v1.GetSettingsResponse.settings:type_name -> squad.v1.Settings
+	0,  // 32: squad.v1.UpdateSettingsRequest.merge:type_name -> squad.v1.Settings
+	0,  // 33: squad.v1.UpdateSettingsResponse.settings:type_name -> squad.v1.Settings
+	0,  // 34: squad.v1.WatchSettingsResponse.settings:type_name -> squad.v1.Settings
+	3,  // 35: squad.v1.Settings.ProvidersEntry.value:type_name -> squad.v1.ProviderSettings
+	4,  // 36: squad.v1.Settings.ModelsEntry.value:type_name -> squad.v1.ModelSettings
+	1,  // 37: squad.v1.Settings.AgentsEntry.value:type_name -> squad.v1.AgentSettings
+	46, // 38: squad.v1.Settings.GrantsEntry.value:type_name -> squad.v1.GrantSettings
+	47, // 39: squad.v1.Settings.McpEntry.value:type_name -> squad.v1.McpServerSettings
+	48, // 40: squad.v1.Settings.HostsEntry.value:type_name -> squad.v1.HostSettings
+	49, // 41: squad.v1.Settings.GroupsEntry.value:type_name -> squad.v1.GroupSettings
+	50, // 42: squad.v1.Settings.ProfilesEntry.value:type_name -> squad.v1.ProfileSettings
+	51, // 43: squad.v1.Settings.RunbooksEntry.value:type_name -> squad.v1.RunbookSettings
+	52, // 44: squad.v1.Settings.RolesEntry.value:type_name -> squad.v1.RoleSettings
+	53, // 45: squad.v1.AgentSettings.ReposEntry.value:type_name -> squad.v1.RepoSettings
+	2,  // 46: squad.v1.AgentSettings.ShareEntry.value:type_name -> squad.v1.ShareSettings
+	9,  // 47: squad.v1.SettingsService.GetSettings:input_type -> squad.v1.GetSettingsRequest
+	19, // 48: squad.v1.SettingsService.WatchSettings:input_type -> squad.v1.WatchSettingsRequest
+	11, // 49: squad.v1.SettingsService.UpdateSettings:input_type -> squad.v1.UpdateSettingsRequest
+	13, // 50: squad.v1.SettingsService.SetSetting:input_type -> squad.v1.SetSettingRequest
+	15, // 51: squad.v1.SettingsService.ApplySettings:input_type -> squad.v1.ApplySettingsRequest
+	17, // 52: squad.v1.SettingsService.ExportSettings:input_type -> squad.v1.ExportSettingsRequest
+	10, // 53: squad.v1.SettingsService.GetSettings:output_type -> squad.v1.GetSettingsResponse
+	20, // 54: squad.v1.SettingsService.WatchSettings:output_type -> squad.v1.WatchSettingsResponse
+	12, // 55: squad.v1.SettingsService.UpdateSettings:output_type -> squad.v1.UpdateSettingsResponse
+	14, // 56: squad.v1.SettingsService.SetSetting:output_type -> squad.v1.SetSettingResponse
+	16, // 57: squad.v1.SettingsService.ApplySettings:output_type -> squad.v1.ApplySettingsResponse
+	18, // 58: squad.v1.SettingsService.ExportSettings:output_type -> squad.v1.ExportSettingsResponse
+	53, // [53:59] is the sub-list for method output_type
+	47, // [47:53] is the sub-list for method input_type
+	47, // [47:47] is the sub-list for extension type_name
+	47, // [47:47] is the sub-list for extension extendee
+	0,  // [0:47] is the sub-list for field type_name
 }
 
 func init() { file_squad_v1_settings_proto_init() }
@@ -1716,19 +1783,19 @@ func file_squad_v1_settings_proto_init() {
 	file_squad_v1_webhook_proto_init()
 	file_squad_v1_settings_proto_msgTypes[0].OneofWrappers = []any{}
 	file_squad_v1_settings_proto_msgTypes[1].OneofWrappers = []any{}
-	file_squad_v1_settings_proto_msgTypes[2].OneofWrappers = []any{}
 	file_squad_v1_settings_proto_msgTypes[3].OneofWrappers = []any{}
 	file_squad_v1_settings_proto_msgTypes[4].OneofWrappers = []any{}
 	file_squad_v1_settings_proto_msgTypes[5].OneofWrappers = []any{}
 	file_squad_v1_settings_proto_msgTypes[6].OneofWrappers = []any{}
 	file_squad_v1_settings_proto_msgTypes[7].OneofWrappers = []any{}
+	file_squad_v1_settings_proto_msgTypes[8].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_squad_v1_settings_proto_rawDesc), len(file_squad_v1_settings_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   33,
+			NumMessages:   35,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

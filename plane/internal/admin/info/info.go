@@ -13,6 +13,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/core/command"
 	"github.com/squadplane/squad/plane/internal/core/conversation"
 	"github.com/squadplane/squad/plane/internal/core/feature"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/spend"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/internal/core/tool/spill"
@@ -48,9 +49,9 @@ func New(deps Deps) feature.Feature {
 	b := &Board{deps}
 	return feature.Feature{Tools: []*tool.Tool{b.Tool()}, Commands: []command.Command{b.Command()}, Facts: []feature.Fact{
 		{Label: "time", Tell: func(string) string { return time.Now().Format("Monday 2006-01-02 15:04:05 MST (-07:00)") }},
-		{Label: "model", Tell: b.model},
-		{Label: "spent", Tell: b.Meter.Describe},
-		{Label: "gated tools", Tell: b.levels},
+		{Label: "model", Reveals: policy.Settings, Tell: b.model},
+		{Label: "spent", Reveals: policy.Settings, Tell: b.Meter.Describe},
+		{Label: "gated tools", Reveals: policy.Settings | policy.MCP | policy.Hosts, Tell: b.levels},
 	}}
 }
 
@@ -65,18 +66,21 @@ func (b *Board) model(name string) string {
 func (b *Board) levels(name string) string {
 	var gated []string
 	for _, t := range b.Gate.All(name) {
-		if level := b.Gate.Level(name, t); level != tool.Autonomous && len(gated) < 40 {
+		if level := b.Gate.Level(name, t); level != policy.Autonomous && len(gated) < 40 {
 			gated = append(gated, fmt.Sprintf("%s (%s)", t.Name, level))
 		}
 	}
 	return strings.Join(gated, ", ")
 }
 
-func (b *Board) rows(name string) (rows []string, err error) {
+func (b *Board) rows(name string, closed policy.Private) (rows []string, err error) {
 	for _, fact := range b.Facts() {
-		if told := fact.Tell(name); told != "" {
+		if told := fact.Tell(name); told != "" && !closed.Has(fact.Reveals) {
 			rows = append(rows, fact.Label+"\t"+strings.ReplaceAll(told, "\n", "\n\t"))
 		}
+	}
+	if closed.Has(policy.Settings) {
+		return append(rows, "not shared\t"+closed.String()), nil
 	}
 	more, err := store.Read(b.DB, func(tx *store.Tx) ([]string, error) { return b.conversation(tx, name) })
 	return append(rows, more...), err
@@ -117,7 +121,7 @@ func (b *Board) Command() command.Command {
 	return command.Command{
 		Name: "info", Summary: "its model, spend, context, cache hit rate, sandbox and paths",
 		Run: func(_ context.Context, c command.Call) (string, error) {
-			rows, err := b.rows(c.Agent)
+			rows, err := b.rows(c.Agent, 0)
 			return command.Columns(append(rows, "plane's state\t"+b.Dir)), err
 		},
 	}
@@ -126,7 +130,7 @@ func (b *Board) Command() command.Command {
 // Tool returns console_status.
 func (b *Board) Tool() *tool.Tool {
 	run := func(_ context.Context, call tool.Call, _ struct{}) (tool.Result, error) {
-		rows, err := b.rows(call.Agent)
+		rows, err := b.rows(call.Agent, call.Withheld)
 		return tool.Result{Text: command.Columns(rows)}, err
 	}
 	return tool.New(tool.Spec[struct{}]{

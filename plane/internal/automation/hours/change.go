@@ -2,7 +2,6 @@ package hours
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/core/command"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
@@ -140,7 +140,7 @@ func (r *Rota) Command() command.Command {
 func (r *Rota) Tool() *tool.Tool {
 	outcome := func(c change) (*squadv1.RotaSettings, error) { return c.after(r.cfg.Current().GetRota()) }
 	return tool.New(tool.Spec[change]{
-		Name: "manage_rota", Configures: true,
+		Name: "manage_rota", Effects: policy.Effects{Configures: true}, AlwaysAsks: "a change",
 		Description: "Read the operator's working hours (no arguments), or change them. While the rota is enabled, schedules and triggers wait outside them.",
 		Summary: func(c change) string {
 			switch s, err := outcome(c); {
@@ -154,20 +154,17 @@ func (r *Rota) Tool() *tool.Tool {
 				return "rota off: " + timetable(s)
 			}
 		},
-		// What is not valid goes straight back with its reason, and troubles nobody with a card.
-		Raise: func(_ string, c change) tool.Level {
-			if _, err := outcome(c); c.empty() || err != nil {
-				return tool.Autonomous
-			}
-			return tool.Confirm
+		Pin: func(_ context.Context, _ string, c change) (change, error) {
+			_, err := outcome(c)
+			return c, err
 		},
-		Run: func(_ context.Context, call tool.Call, c change) (tool.Result, error) {
-			if _, err := outcome(c); err != nil {
-				return tool.Result{}, err
+		EffectsOf: func(_ policy.Turn, c change) (e policy.Effects) {
+			if !c.empty() {
+				e.Least = policy.Confirm
 			}
-			if !c.empty() && !call.Approved {
-				return tool.Result{}, errors.New("this needs the operator's approval; ask again")
-			}
+			return e
+		},
+		Run: func(_ context.Context, _ tool.Call, c change) (tool.Result, error) {
 			said, err := r.apply(c)
 			return tool.Result{Text: said}, err
 		},

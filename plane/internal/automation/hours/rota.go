@@ -13,6 +13,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/core/command"
 	"github.com/squadplane/squad/plane/internal/core/feature"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/settings"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
@@ -48,7 +49,7 @@ func New(cfg *settings.Store) (*Rota, error) {
 	cfg.OnChange(func() { _ = r.load() }) // it passed the check
 	r.Feature = feature.Feature{
 		Tools: []*tool.Tool{r.Tool()}, Commands: []command.Command{r.Command()},
-		Facts: []feature.Fact{{Label: "rota", Tell: func(string) string { return r.Describe() }}},
+		Facts: []feature.Fact{{Label: "rota", Reveals: policy.Jobs, Tell: func(string) string { return r.Describe() }}},
 	}
 	return r, r.load()
 }

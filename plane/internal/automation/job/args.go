@@ -25,7 +25,7 @@ type Args struct {
 	AnyOf        []string `json:"any_of,omitempty" jsonschema:"Instead of on: it runs on the first of these that is reachable"`
 	Tools        []string `json:"tools,omitempty" jsonschema:"If set, no other tool runs"`
 	ApproveTools []string `json:"approve_tools,omitempty" jsonschema:"Tools that run without waiting for approval"`
-	ApproveHosts []string `json:"approve_hosts,omitempty" jsonschema:"Hosts that it may reach without asking"`
+	ApproveHosts []string `json:"approve_hosts,omitempty" jsonschema:"Web hosts that it may reach without asking, and the SSH hosts or groups on which approve_tools apply"`
 	Fresh        bool     `json:"fresh,omitempty" jsonschema:"Start each run in an empty conversation"`
 	Deliver      string   `json:"deliver,omitempty" jsonschema:"Send the operator the answer: telegram, or a mail address"`
 	IgnoreRota   bool     `json:"ignore_rota,omitempty" jsonschema:"Run outside working hours too"`

@@ -21,6 +21,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/core/conversation"
 	"github.com/squadplane/squad/plane/internal/core/feature"
 	"github.com/squadplane/squad/plane/internal/core/inbox"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/settings"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/internal/loop/outbox"
@@ -115,8 +116,9 @@ func (p *fixture) stop() {
 func (p *fixture) install() {
 	rota, err := hours.New(p.Settings)
 	must(p.t, err)
-	p.Outbox.Handle("telegram", outbox.Channel{Send: p.carry})
-	p.Outbox.Handle("email", outbox.Channel{Send: p.carry, Drafts: true})
+	operatorOnly := func(*store.Tx, *squadv1.Destination) string { return "" }
+	p.Outbox.Handle("telegram", outbox.Channel{Send: p.carry, Audience: operatorOnly})
+	p.Outbox.Handle("email", outbox.Channel{Send: p.carry, Drafts: true, Audience: operatorOnly})
 	wakes, err := schedule.NewWakes(schedule.WakeDeps{DB: p.DB, Agents: p.Agents, Inbox: p.Inbox, Turns: p.Turns, Outbox: p.Outbox, Rota: rota})
 	must(p.t, err)
 	jobs := job.New(job.Deps{
@@ -133,12 +135,11 @@ func (p *fixture) install() {
 		}).Commands},
 	)
 	for _, name := range []string{"diagnose", "deploy", "send_mail"} {
-		p.Gate.Add(tool.New(tool.Spec[struct{}]{Name: name, Level: tool.Confirm, Run: func(context.Context, tool.Call, struct{}) (tool.Result, error) {
+		p.Gate.Add(tool.New(tool.Spec[struct{}]{Name: name, Level: policy.Confirm, Effects: policy.Effects{Sends: name == "send_mail"}, Run: func(context.Context, tool.Call, struct{}) (tool.Result, error) {
 			p.note("ran " + name)
 			return tool.Result{Text: name + " is done"}, nil
 		}}))
 	}
-	p.Turns.MarkSending("send_mail")
 }
 
 // down stops the plane for a while.

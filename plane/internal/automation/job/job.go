@@ -23,6 +23,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/core/feature"
 	"github.com/squadplane/squad/plane/internal/core/feed"
 	"github.com/squadplane/squad/plane/internal/core/inbox"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/settings"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/internal/loop/outbox"
@@ -150,8 +151,32 @@ func (r *Runner) Check(agent string, j *squadv1.Job) (warnings []string, _ error
 		if err := r.Outbox.Check(agent, to); err != nil {
 			warnings = append(warnings, fmt.Sprintf("Its answer can't be delivered yet: %s.", err))
 		}
+		audience, _ := store.Read(r.DB, func(tx *store.Tx) (string, error) {
+			return r.Outbox.Audience(tx, &squadv1.Origin{Terms: &squadv1.Terms{Deliver: []*squadv1.Destination{to}}}), nil
+		})
+		if audience != "" && j.GetRunnable() == nil {
+			warnings = append(warnings, fmt.Sprintf("That address is not known as yours, so a run sees none of your conversation, and reading anything private waits on a card; `/share %s` opens it.", audience))
+		}
 	}
-	return warnings, err
+	return append(warnings, r.uncovered(agent, j)...), err
+}
+
+// uncovered warns of the approved tools that use SSH hosts, if the job approves no such host.
+func (r *Runner) uncovered(agent string, j *squadv1.Job) (warnings []string) {
+	if slices.ContainsFunc(j.GetApproveHosts(), r.namesSSHHosts) {
+		return nil
+	}
+	for _, name := range j.GetApproveTools() {
+		if t, err := r.Gate.Find(agent, name); err == nil && t.Effects.Reads.Has(policy.Hosts) {
+			warnings = append(warnings, fmt.Sprintf("%s is approved on no SSH host, so it will still wait on a card; name its hosts or groups in approve_hosts.", name))
+		}
+	}
+	return warnings
+}
+
+func (r *Runner) namesSSHHosts(name string) bool {
+	s, name := r.Settings.Current(), strings.ToLower(name)
+	return s.GetHosts()[name] != nil || s.GetGroups()[name] != nil
 }
 
 func (r *Runner) checkTerms(agent string, j *squadv1.Job) error {
@@ -163,12 +188,12 @@ func (r *Runner) checkTerms(agent string, j *squadv1.Job) error {
 		if err != nil {
 			return fault.Invalid.New("%w", err)
 		}
-		if t.Configures {
+		if t.Effects.Configures {
 			return fault.Invalid.New("%s changes the configuration, so no schedule or trigger can use it", name)
 		}
 	}
 	for _, host := range j.GetApproveHosts() {
-		if err := r.CheckHost(host); err != nil {
+		if err := r.CheckHost(host); err != nil && !r.namesSSHHosts(host) {
 			return fault.Invalid.New("approve_hosts: %w", err)
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/core/command"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
@@ -91,7 +92,7 @@ func (ss *Schedules) Describe(agent string) string {
 // Tool returns create_schedule.
 func (ss *Schedules) Tool() *tool.Tool {
 	return tool.New(tool.Spec[request]{
-		Name: "create_schedule", Level: tool.Confirm, Configures: true,
+		Name: "create_schedule", Level: policy.Confirm, Effects: policy.Effects{Configures: true},
 		Description: "Run a prompt, a runbook or a runnable at set times; give exactly one of cron, every and at. Nobody will be watching, so list in approve_tools and approve_hosts what it needs that would otherwise ask.",
 		Summary: func(r request) string {
 			s := r.schedule("")
@@ -106,7 +107,7 @@ func (ss *Schedules) Tool() *tool.Tool {
 			}
 			return fmt.Sprintf("%s: %s · %s", r.Name, when, ss.Jobs.Describe(s.GetJob()))
 		},
-		Pin: func(agent string, r request) (request, error) {
+		Pin: func(_ context.Context, agent string, r request) (request, error) {
 			_, _, _, err := ss.check(r.schedule(agent))
 			return r, err
 		},
@@ -190,11 +191,11 @@ func (ss *Schedules) Command(w *Wakes) command.Command {
 			}
 			return "", command.ErrUsage
 		},
-		Ask: command.Ask{May: "pause or remove one, with approval", Judge: func(c command.Call) (tool.Level, error) {
+		Ask: command.Ask{May: "pause or remove one, with approval", Effects: func(c command.Call) (policy.Effects, error) {
 			if verb := c.Arg(0); verb != "pause" && verb != "remove" {
-				return 0, errors.New("it may ask only to pause or remove a schedule")
+				return policy.Effects{}, errors.New("it may ask only to pause or remove a schedule")
 			}
-			return tool.Confirm, nil
+			return policy.Effects{Adjusts: true, Least: policy.Confirm}, nil
 		}},
 	}
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/core/agent"
 	"github.com/squadplane/squad/plane/internal/core/command"
 	"github.com/squadplane/squad/plane/internal/core/feature"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/settings"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
@@ -65,7 +66,7 @@ func New(deps Deps) feature.Feature {
 	ss.Settings.OnChange(ss.Jobs.Changed.Fire) // the rota is part of what watchers show
 	return feature.Feature{
 		Tools: []*tool.Tool{ss.Tool()}, Commands: []command.Command{ss.Command(ss.Wakes)},
-		Facts: []feature.Fact{{Label: "schedules", Tell: ss.Describe}}, Service: ss.Register, Loop: ss.Run,
+		Facts: []feature.Fact{{Label: "schedules", Reveals: policy.Jobs, Tell: ss.Describe}}, Service: ss.Register, Loop: ss.Run,
 	}
 }
 

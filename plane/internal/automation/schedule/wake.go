@@ -15,6 +15,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/core/agent"
 	"github.com/squadplane/squad/plane/internal/core/feature"
 	"github.com/squadplane/squad/plane/internal/core/inbox"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/internal/loop/outbox"
 	"github.com/squadplane/squad/proto/show"
@@ -59,7 +60,7 @@ type Wakes struct {
 func NewWakes(deps WakeDeps) (*Wakes, error) {
 	w := &Wakes{WakeDeps: deps}
 	w.Agents.Hook(agent.Hooks{Purge: func(tx *store.Tx, name string) error { return wakes.Delete(tx, store.Name(name)) }})
-	w.Feature = feature.Feature{Tools: w.Tools(), Facts: []feature.Fact{{Label: "wake-up", Tell: w.Describe}}, Loop: w.Run}
+	w.Feature = feature.Feature{Tools: w.Tools(), Facts: []feature.Fact{{Label: "wake-up", Reveals: policy.Jobs, Tell: w.Describe}}, Loop: w.Run}
 	next := soonestOf{}
 	err := w.DB.View(func(tx *store.Tx) error { return next.read(tx, nil) })
 	next.post(w.Agents)
@@ -143,7 +144,7 @@ func (w *Wakes) set(_ context.Context, call tool.Call, a wakeArgs) (tool.Result,
 		return tool.Result{}, errors.New("the note must say what to do on waking, in at most 8 KiB")
 	}
 	next := wake{
-		Due: time.Now().Add(time.Duration(a.Seconds) * time.Second), Note: a.Note, Terms: store.Wrap(w.Outbox.Later(call)),
+		Due: time.Now().Add(time.Duration(a.Seconds) * time.Second), Note: a.Note, Terms: store.Wrap(w.Outbox.Later(call.Turn)),
 		Turn: w.Agents.Get(call.Agent).GetTurnStarted().AsTime(),
 	}
 	var replaced time.Time
@@ -183,6 +184,22 @@ func (w *Wakes) Describe(name string) string {
 	return w.clock(pending.Due)
 }
 
+// effects says whether a call could touch a wake-up that was set for another audience. An agent has
+// only one, and cancelling also withdraws one that has come and waits in the inbox.
+func (w *Wakes) effects(t policy.Turn, cancels bool) (e policy.Effects) {
+	own, _ := store.Read(w.DB, func(tx *store.Tx) (bool, error) {
+		pending, err := wakes.Get(tx, store.Name(t.Agent))
+		if pending == nil || pending.Due.IsZero() {
+			return err == nil && !cancels, err
+		}
+		return w.Outbox.Audience(tx, &squadv1.Origin{Terms: pending.Terms.Proto}) == t.Audience(), nil
+	})
+	if !own {
+		e.Reads = policy.Jobs
+	}
+	return e
+}
+
 // Tools returns wake_me and cancel_wake.
 func (w *Wakes) Tools() []*tool.Tool {
 	cancel := func(_ context.Context, call tool.Call, _ struct{}) (tool.Result, error) {
@@ -192,11 +209,15 @@ func (w *Wakes) Tools() []*tool.Tool {
 	return []*tool.Tool{
 		tool.New(tool.Spec[wakeArgs]{
 			Name: "wake_me", Run: w.set,
+			EffectsOf:   func(t policy.Turn, _ wakeArgs) policy.Effects { return w.effects(t, false) },
 			Description: "Get another turn later, to check on something or carry on, instead of sleeping. Its answer goes where this turn's does. You have one wake-up, and can set it once a turn.",
 			Summary: func(a wakeArgs) string {
 				return fmt.Sprintf("in %s: %s", show.Duration(time.Duration(a.Seconds)*time.Second), a.Note)
 			},
 		}),
-		tool.New(tool.Spec[struct{}]{Name: "cancel_wake", Description: "Cancel your pending wake-up.", Run: cancel, Resume: cancel}),
+		tool.New(tool.Spec[struct{}]{
+			Name: "cancel_wake", Description: "Cancel your pending wake-up.", Run: cancel, Resume: cancel,
+			EffectsOf: func(t policy.Turn, _ struct{}) policy.Effects { return w.effects(t, true) },
+		}),
 	}
 }

@@ -3,7 +3,6 @@ package trigger
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -14,6 +13,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/automation/job"
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/core/command"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
@@ -79,22 +79,21 @@ func (ts *Triggers) change(agent string, r request) (string, error) {
 	return "", command.ErrUsage
 }
 
-// problem says why a change would be refused.
-func (ts *Triggers) problem(agent string, r request) (err error) {
+// pin refuses a change that would fail, so that no card is raised for it.
+func (ts *Triggers) pin(_ context.Context, agent string, r request) (_ request, err error) {
 	if r.Action == "save" {
 		_, _, err = ts.check(r.trigger(agent))
-	} else {
+	} else if r.Action != "list" {
 		_, err = ts.get(agent, r.Name)
 	}
-	return err
+	return r, err
 }
 
 func (ts *Triggers) newTool() *tool.Tool {
 	about := "List triggers, show one, or save (create or replace whole), pause, resume or remove one. " +
 		"A trigger starts a turn with its prompt or runbook, or runs its runnable, whenever a matching item arrives. Sources and their fields:"
-	reads := func(r request) bool { return r.Action == "list" || r.Action == "show" }
 	return tool.New(tool.Spec[request]{
-		Name: "manage_triggers", Description: about, Configures: true,
+		Name: "manage_triggers", Description: about, Effects: policy.Effects{Configures: true}, AlwaysAsks: "a change",
 		Refine: func(s *jsonschema.Schema) {
 			s.Properties["action"].Enum = []any{"list", "show", "save", "pause", "resume", "remove"}
 		},
@@ -104,25 +103,23 @@ func (ts *Triggers) newTool() *tool.Tool {
 			}
 			return r.Action + " " + r.Name
 		},
-		// What is not valid goes straight back with its reason, and troubles nobody with a card.
-		Raise: func(agent string, r request) tool.Level {
-			if reads(r) || ts.problem(agent, r) != nil {
-				return tool.Autonomous
+		Pin: ts.pin,
+		EffectsOf: func(_ policy.Turn, r request) (e policy.Effects) {
+			if r.Action != "list" && r.Action != "show" {
+				e.Least = policy.Confirm
 			}
-			return tool.Confirm
+			return e
 		},
 		Run: func(_ context.Context, call tool.Call, r request) (tool.Result, error) {
-			switch {
-			case r.Action == "list":
+			switch r.Action {
+			case "list":
 				return tool.Result{Text: cmp.Or(ts.Describe(call.Agent), "There are no triggers.")}, nil
-			case r.Action == "show":
+			case "show":
 				t, err := ts.get(call.Agent, r.Name)
 				if err != nil {
 					return tool.Result{}, err
 				}
 				return tool.Result{Text: ts.describe(t) + "\nThe whole prompt:\n" + t.GetJob().GetPrompt()}, nil
-			case !call.Approved:
-				return tool.Result{}, cmp.Or(ts.problem(call.Agent, r), errors.New("this needs the operator's approval; ask again"))
 			}
 			said, err := ts.change(call.Agent, r)
 			if err != nil {

@@ -24,6 +24,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/core/agent"
 	"github.com/squadplane/squad/plane/internal/core/command"
 	"github.com/squadplane/squad/plane/internal/core/feature"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/proto/show"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
@@ -94,7 +95,7 @@ func New(deps Deps) *Triggers {
 	ts.tool = ts.newTool()
 	ts.Feature = feature.Feature{
 		Tools: []*tool.Tool{ts.tool}, Commands: []command.Command{ts.Command()},
-		Facts: []feature.Fact{{Label: "triggers", Tell: ts.Describe}}, Service: ts.Register,
+		Facts: []feature.Fact{{Label: "triggers", Reveals: policy.Jobs, Tell: ts.Describe}}, Service: ts.Register,
 	}
 	return ts
 }

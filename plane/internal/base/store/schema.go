@@ -33,6 +33,7 @@ import (
 //	├── current_conversations     agent                       → uint64
 //	├── log                       #conversation #seq          → squadv1.Entry
 //	├── drops                     #conversation #seq          → struct {}               entries that the model no longer sees
+//	├── thread_turns              #conversation thread #turn  → uint64                  where each turn with an audience ends
 //	core/feed
 //	├── feed                      #seq                        → squadv1.FeedLine
 //	core/inbox

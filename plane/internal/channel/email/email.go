@@ -26,6 +26,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/core/feature"
 	"github.com/squadplane/squad/plane/internal/core/feed"
 	"github.com/squadplane/squad/plane/internal/core/inbox"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/secret"
 	"github.com/squadplane/squad/plane/internal/core/settings"
 	"github.com/squadplane/squad/plane/internal/loop/outbox"
@@ -106,7 +107,7 @@ func New(deps Deps) feature.Feature {
 		}
 		return []string{passwordName}
 	})
-	b.Outbox.Handle(channel, outbox.Channel{Send: b.send, Drafts: true, Check: func(string, *squadv1.Destination) error { return b.connected() }})
+	b.Outbox.Handle(channel, outbox.Channel{Send: b.send, Drafts: true, Audience: b.audience, Check: func(string, *squadv1.Destination) error { return b.connected() }})
 	b.Triggers.AddSource(mail.Source(channel, func(string) error { return b.connected() }))
 	b.Desk.OnRaise(b.tellOfCard)
 	// A later agent of the same name is not the one that was given the tools.
@@ -118,7 +119,7 @@ func New(deps Deps) feature.Feature {
 	}})
 	b.Mail.Add(channel, b)
 	return feature.Feature{
-		Commands: []command.Command{b.Command()}, Facts: []feature.Fact{{Label: channel, Tell: b.AddressOf}},
+		Commands: []command.Command{b.Command()}, Facts: []feature.Fact{{Label: channel, Reveals: policy.Mail, Tell: b.AddressOf}},
 		Service: b.Register, Checks: []doctor.Check{{Name: channel, Run: b.Examine}}, Loop: b.Run,
 	}
 }

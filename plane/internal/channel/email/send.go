@@ -38,6 +38,22 @@ func (b *Mailbox) tellOfCard(tx *store.Tx, card *squadv1.Approval) error {
 	return b.Outbox.Mention(tx, outbox.Item{Agent: card.GetAgent(), Kind: outbox.Notice, Text: said, To: to})
 }
 
+// audience goes by the address and not the mail thread, since a sender can claim to be in any thread.
+func (b *Mailbox) audience(_ *store.Tx, to *squadv1.Destination) string {
+	set := b.settings()
+	address, _ := senderOf(to.GetRecipient())
+	standing := standingOf(set, address)
+	// A job's deliver address is taken for the operator's only while no other is known to be theirs.
+	presumed := to.GetOperator() && standing == stranger && !slices.ContainsFunc(set.GetAllow(), func(entry string) bool {
+		clean, _ := senderOf(entry)
+		return strings.Contains(clean, "@")
+	})
+	if standing == operator || strings.EqualFold(address, ownAddress(set)) || presumed {
+		return ""
+	}
+	return channel + ":" + address
+}
+
 // send makes one attempt at an item of the outbox.
 func (b *Mailbox) send(ctx context.Context, item *outbox.Item) error {
 	if err := b.connected(); err != nil {

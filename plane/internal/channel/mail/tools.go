@@ -14,8 +14,8 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/base/text"
 	"github.com/squadplane/squad/plane/internal/core/feature"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/tool"
-	"github.com/squadplane/squad/plane/internal/loop/outbox"
 )
 
 const (
@@ -73,7 +73,6 @@ type FileWriter func(ctx context.Context, agent, path string, data []byte) error
 
 // Deps are the parts of the plane that the mail tools use.
 type Deps struct {
-	Outbox    *outbox.Outbox
 	WriteFile FileWriter
 	// Zone is the time zone in which times are read and shown.
 	Zone func() *time.Location
@@ -103,14 +102,6 @@ func (ts *Tools) held(agent string) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(ts.accounts)), func(name string) bool { return agent == "" || ts.accounts[name].Holder() != agent })
 }
 
-// Private refuses a reading whose findings could leave, in the answer, for anyone but the operator.
-func (ts *Tools) Private(call tool.Call) error {
-	if ts.Outbox.Overheard(call.Origin) && !call.Approved {
-		return fault.Refused.New("someone other than the operator reads this turn's answer, so the operator's mail and calendar are closed to it")
-	}
-	return nil
-}
-
 // use runs fn on the account that a call means.
 func (ts *Tools) use(ctx context.Context, call tool.Call, c choice, fn func(context.Context, Account) (string, error)) (string, error) {
 	held, name := ts.held(call.Agent), strings.ToLower(c.Account)
@@ -127,9 +118,6 @@ func (ts *Tools) use(ctx context.Context, call tool.Call, c choice, fn func(cont
 
 // look is use for a call that reads.
 func (ts *Tools) look(ctx context.Context, call tool.Call, c choice, fn func(context.Context, Account) (string, error)) (tool.Result, error) {
-	if err := ts.Private(call); err != nil {
-		return tool.Result{}, err
-	}
 	said, err := ts.use(ctx, call, c, fn)
 	if err != nil {
 		return tool.Result{}, err
@@ -164,6 +152,7 @@ func (ts *Tools) searchTool() *tool.Tool {
 	}
 	return tool.New(tool.Spec[args]{
 		Name: "search_mail", Description: "List mail, newest first. With no arguments, the latest in the inbox.",
+		Effects: policy.Effects{Reads: policy.Mail},
 		Refine:  func(s *jsonschema.Schema) { s.Properties["folder"].Enum = []any{"inbox", "sent", "drafts", "archive"} },
 		Summary: func(a args) string { return cmp.Or(a.Text, a.Subject, a.From, a.Folder, "inbox") },
 		Run: func(ctx context.Context, call tool.Call, a args) (tool.Result, error) {
@@ -198,6 +187,7 @@ type oneMail struct {
 }
 
 func (ts *Tools) mailTool(spec tool.Spec[oneMail], fn func(context.Context, tool.Call, *Message) string) *tool.Tool {
+	spec.Effects.Reads = policy.Mail
 	spec.Summary = func(a oneMail) string { return a.ID }
 	spec.Run = func(ctx context.Context, call tool.Call, a oneMail) (tool.Result, error) {
 		return ts.look(ctx, call, a.choice, func(ctx context.Context, account Account) (string, error) {
@@ -234,7 +224,7 @@ func (ts *Tools) readTool() *tool.Tool {
 }
 
 func (ts *Tools) saveTool() *tool.Tool {
-	return ts.mailTool(tool.Spec[oneMail]{Name: "save_attachments", Description: "Save one mail's attachments in the workspace.", Writes: true},
+	return ts.mailTool(tool.Spec[oneMail]{Name: "save_attachments", Description: "Save one mail's attachments in the workspace.", Effects: policy.Effects{Writes: true}},
 		func(ctx context.Context, call tool.Call, m *Message) string {
 			return cmp.Or(m.Save(ctx, ts.WriteFile, call.Agent), "It has no attachments.")
 		})
@@ -268,7 +258,7 @@ func (o *Outgoing) check() (err error) {
 
 func (ts *Tools) writeTool(name, about string, send bool) *tool.Tool {
 	return tool.New(tool.Spec[Outgoing]{
-		Name: name, Description: about, Level: tool.Confirm,
+		Name: name, Description: about, Level: policy.Confirm, Effects: policy.Effects{Reads: policy.Mail, Acts: true, Sends: send},
 		Summary: func(o Outgoing) string {
 			return "to " + strings.Join(slices.Concat(o.To, o.Cc), ", ") + ": " + o.Subject
 		},

@@ -11,6 +11,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/base/text"
 	"github.com/squadplane/squad/plane/internal/channel/mail"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 )
 
@@ -98,13 +99,13 @@ func (o *Outlook) listTool() *tool.Tool {
 		End   string `json:"end,omitempty" jsonschema:"Default: a week after start"`
 	}
 	return tool.New(tool.Spec[args]{
-		Name: "list_events", Description: "List the events in the operator's calendar between two times.",
+		Name: "list_events", Description: "List the events in the operator's calendar between two times.", Effects: policy.Effects{Reads: policy.Mail},
 		Summary: func(a args) string { return "from " + cmp.Or(a.Start, "now") },
-		Run: func(ctx context.Context, call tool.Call, a args) (tool.Result, error) {
+		Run: func(ctx context.Context, _ tool.Call, a args) (tool.Result, error) {
 			start := cmp.Or(a.Start, time.Now().Format(time.RFC3339))
 			first, _ := o.Mail.Time("start", start)
 			from, to, err := o.span(start, cmp.Or(a.End, first.AddDate(0, 0, 7).Format(time.RFC3339)))
-			if err = cmp.Or(o.Mail.Private(call), err); err != nil {
+			if err != nil {
 				return tool.Result{}, err
 			}
 			lines := []string{fmt.Sprintf("It is %s. Events from %s to %s:", o.Mail.Clock(time.Now()), o.Mail.Clock(from), o.Mail.Clock(to))}
@@ -138,7 +139,8 @@ func (o *Outlook) createTool() *tool.Tool {
 		Body      string   `json:"body,omitempty" jsonschema:"Markdown"`
 	}
 	return tool.New(tool.Spec[args]{
-		Name: "create_event", Description: "Put an event in the operator's calendar.", Level: tool.Confirm,
+		Name: "create_event", Description: "Put an event in the operator's calendar.", Level: policy.Confirm,
+		Effects: policy.Effects{Reads: policy.Mail, Acts: true, Sends: true}, // attendees get an invitation
 		Summary: func(a args) string {
 			return strings.Join(append([]string{a.Start + " to " + a.End}, a.Attendees...), ", ") + ": " + a.Subject
 		},

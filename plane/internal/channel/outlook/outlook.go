@@ -23,6 +23,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/core/doctor"
 	"github.com/squadplane/squad/plane/internal/core/feature"
 	"github.com/squadplane/squad/plane/internal/core/feed"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/secret"
 	"github.com/squadplane/squad/plane/internal/core/settings"
 	"github.com/squadplane/squad/plane/internal/core/tool"
@@ -99,7 +100,7 @@ func New(deps Deps) (feature.Feature, error) {
 	}})
 	return feature.Feature{
 		Sources:  []tool.Source{tool.When(func(name string) bool { return name != "" && o.Holder() == name }, o.listTool(), o.createTool())},
-		Commands: []command.Command{o.Command()}, Facts: []feature.Fact{{Label: channel, Tell: o.Describe}},
+		Commands: []command.Command{o.Command()}, Facts: []feature.Fact{{Label: channel, Reveals: policy.Mail, Tell: o.Describe}},
 		Service: o.Register, Checks: []doctor.Check{{Name: channel, Run: o.Examine}}, Loop: o.Run,
 	}, err
 }

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/base/text"
 	"github.com/squadplane/squad/plane/internal/loop/outbox"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
@@ -16,8 +17,14 @@ import (
 // maxAnswer is about twenty messages.
 const maxAnswer = 80_000
 
-// inGroup goes by the chat's id, which is negative for all but a private chat.
-func inGroup(to *squadv1.Destination) bool { return strings.HasPrefix(to.GetThread(), "-") }
+// audience goes by the chat's id, which is negative for a group. The only private chat that a bot
+// answers in is the operator's.
+func audience(_ *store.Tx, to *squadv1.Destination) string {
+	if strings.HasPrefix(to.GetThread(), "-") {
+		return channel + ":" + to.GetThread()
+	}
+	return ""
+}
 
 func (b *Bots) send(ctx context.Context, item *outbox.Item) error {
 	rec, err := b.paired(item.Agent)

@@ -75,7 +75,7 @@ type Bots struct {
 func New(deps Deps) feature.Feature {
 	b := &Bots{Deps: deps, pollers: map[string]*poller{}}
 	b.Settings.Check(checkURL)
-	b.Outbox.Handle(channel, outbox.Channel{Send: b.send, Shared: inGroup, Check: func(name string, _ *squadv1.Destination) error {
+	b.Outbox.Handle(channel, outbox.Channel{Send: b.send, Audience: audience, Check: func(name string, _ *squadv1.Destination) error {
 		_, err := b.paired(name)
 		return err
 	}})

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/squadplane/squad/plane/internal/base/fault"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 )
 
@@ -20,7 +21,7 @@ func (t *Table) Tool() *tool.Tool {
 	about := "Ask for a console command by its line. Its answer is shown to the operator, and as a rule not to you. " +
 		"Anything not listed here is refused, and the operator is shown the line to type if they agree."
 	for _, c := range t.rows {
-		if c.Ask.Judge != nil {
+		if c.Ask.Effects != nil {
 			about += fmt.Sprintf("\n%s: %s", c.Synopsis(), c.Ask.May)
 		}
 	}
@@ -30,40 +31,43 @@ func (t *Table) Tool() *tool.Tool {
 			p, _ := t.parse("", a.Command)
 			return p.shown()
 		},
-		Raise: func(agent string, a askArgs) tool.Level {
-			_, level, _ := t.judge(agent, a.Command)
-			return level
+		AlwaysAsks: "an ask that would widen what the agent can do",
+		EffectsOf: func(turn policy.Turn, a askArgs) policy.Effects {
+			_, effects, _ := t.read(turn.Agent, a.Command)
+			return effects
 		},
 		Run: t.ask,
 	})
 }
 
-func (t *Table) judge(agent, line string) (parsed, tool.Level, error) {
+// read parses an ask. One that is refused has no effects: running it only tells the operator.
+func (t *Table) read(agent, line string) (parsed, policy.Effects, error) {
 	p, err := t.parse(agent, line)
 	if err != nil {
-		return p, tool.Autonomous, err
+		return p, policy.Effects{}, err
 	}
 	p.Asked = true
 	why := fmt.Errorf("/%s stays with the operator", p.Name)
-	if p.Ask.Judge != nil {
-		var level tool.Level
-		if level, why = p.Ask.Judge(p.Call); why == nil {
-			return p, level, nil
+	if p.Ask.Effects != nil {
+		var effects policy.Effects
+		if effects, why = p.Ask.Effects(p.Call); why == nil {
+			return p, effects, nil
 		}
 	}
 	reason := strings.TrimRight(why.Error(), ". ")
 	if p.Secret {
-		return p, tool.Autonomous, fault.Refused.New("This agent's ask was refused: %s.", reason)
+		return p, policy.Effects{}, fault.Refused.New("This agent's ask was refused: %s.", reason)
 	}
-	return p, tool.Autonomous, fault.Refused.New("This agent's ask was refused: %s. If you mean it, type: %s", reason, strings.Join(strings.Fields(p.shown()), " "))
+	return p, policy.Effects{}, fault.Refused.New("This agent's ask was refused: %s. If you mean it, type: %s", reason, strings.Join(strings.Fields(p.shown()), " "))
 }
 
 func (t *Table) ask(ctx context.Context, call tool.Call, a askArgs) (tool.Result, error) {
-	p, level, err := t.judge(call.Agent, a.Command)
+	p, effects, err := t.read(call.Agent, a.Command)
 	if p.Run == nil {
 		return tool.Result{}, err
 	}
-	if level > tool.Autonomous && !call.Approved {
+	// The settings can change between the verdict and the call.
+	if effects.Least > policy.Autonomous && !call.Approved {
 		return tool.Result{}, errors.New("this has just come to need the operator's approval; ask again")
 	}
 	p.Approved = call.Approved

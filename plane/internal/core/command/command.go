@@ -9,7 +9,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/squadplane/squad/plane/internal/base/fault"
-	"github.com/squadplane/squad/plane/internal/core/tool"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
@@ -72,8 +72,8 @@ type Command struct {
 type Ask struct {
 	// May says it in a few words, for the model and the docs, such as "a lower ceiling".
 	May string
-	// Judge refuses with an error that says why, or gives the level: Autonomous, or Confirm for a card.
-	Judge func(Call) (tool.Level, error)
+	// Effects says what the ask would do. Its error refuses an ask that only the operator may type.
+	Effects func(Call) (policy.Effects, error)
 	// Tell gives the agent the answer too, or the failure. Neither may then hold anything secret.
 	Tell bool
 }

@@ -2,6 +2,7 @@
 package conversation
 
 import (
+	"errors"
 	"sync"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -75,7 +76,7 @@ func (l *Log) Append(tx *store.Tx, name string, batch ...*squadv1.Entry) error {
 	for _, e := range batch {
 		head.Seq++
 		e.Seq, e.Time = head.GetSeq(), now
-		if err := entries.Put(tx, prefix.Number(e.GetSeq()), e); err != nil {
+		if err := errors.Join(entries.Put(tx, prefix.Number(e.GetSeq()), e), index(tx, head.GetConversation(), e)); err != nil {
 			return err
 		}
 		switch body := e.GetBody().(type) {
@@ -166,13 +167,8 @@ func (l *Log) Open(tx *store.Tx, name string, conversation uint64) (_ uint64, er
 
 // Delete removes a conversation that is not current.
 func Delete(tx *store.Tx, name string, conversation uint64) error {
-	if err := entries.DeleteAll(tx, store.Number(conversation)); err != nil {
-		return err
-	}
-	if err := drops.DeleteAll(tx, store.Number(conversation)); err != nil {
-		return err
-	}
-	return owned.Delete(tx, store.Name(name).Number(conversation))
+	key := store.Number(conversation)
+	return errors.Join(entries.DeleteAll(tx, key), drops.DeleteAll(tx, key), threads.DeleteAll(tx, key), owned.Delete(tx, store.Name(name).Number(conversation)))
 }
 
 func (l *Log) purge(tx *store.Tx, name string) error {

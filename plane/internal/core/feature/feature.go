@@ -39,15 +39,22 @@ type Feature struct {
 	Close func()
 }
 
-// Section returns a feature's part of the system prompt, or "". It must return the same bytes until
-// something is changed on purpose, because providers cache a prompt by its prefix.
-type Section func(tx *store.Tx, agent string) (string, error)
+// Section is a feature's part of the system prompt.
+type Section struct {
+	// Reveals is the private things that it tells of. A turn to which any is closed goes without it.
+	Reveals policy.Private
+	// Text may return "". It must return the same bytes until something is changed on purpose,
+	// because providers cache a prompt by its prefix.
+	Text func(tx *store.Tx, agent string) (string, error)
+}
 
 // Fact is one labelled line about an agent, left out if it is empty. The agent can read it, so it
 // must not contain a secret.
 type Fact struct {
 	Label string
-	Tell  func(agent string) string
+	// Reveals is as for a Section.
+	Reveals policy.Private
+	Tell    func(agent string) string
 }
 
 // Hooks are called at fixed points of every turn. A turn that parks, or outlives a restart, is taken

@@ -9,7 +9,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/squadplane/squad/plane/internal/core/command"
-	"github.com/squadplane/squad/plane/internal/core/tool"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
@@ -18,13 +18,13 @@ func (in *Installer) Command() command.Command {
 	return command.Command{
 		Name: "install", Usage: "[[remove] package…]", Summary: "bake Debian packages into its image, list them, or take them out",
 		Run: in.run, Complete: in.complete,
-		Ask: command.Ask{May: "Debian packages to add, which the operator approves first", Judge: func(c command.Call) (tool.Level, error) {
+		Ask: command.Ask{May: "Debian packages to add, which the operator approves first", Effects: func(c command.Call) (policy.Effects, error) {
 			add, _ := packagesOf(c)
 			if len(add) == 0 {
-				return tool.Autonomous, errors.New("an agent may only ask for packages to be added")
+				return policy.Effects{}, errors.New("an agent may only ask for packages to be added")
 			}
 			_, err := in.plan(c.Agent, add, nil)
-			return tool.Confirm, err
+			return policy.Effects{Adjusts: true, Least: policy.Confirm}, err
 		}},
 	}
 }

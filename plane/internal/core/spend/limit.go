@@ -6,7 +6,7 @@ import (
 
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/core/command"
-	"github.com/squadplane/squad/plane/internal/core/tool"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/proto/show"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
@@ -37,7 +37,7 @@ func (m *Meter) Command() command.Command {
 	return command.Command{
 		Name: "limit", Usage: "[amount|off]", Summary: "what it has spent today, and the ceiling for it",
 		Run: m.limit,
-		Ask: command.Ask{May: "a lower daily ceiling, in dollars", Judge: m.judge},
+		Ask: command.Ask{May: "a lower daily ceiling, in dollars", Effects: m.effects},
 	}
 }
 
@@ -51,7 +51,7 @@ func (m *Meter) limit(_ context.Context, c command.Call) (string, error) {
 			own.LimitUsd = &usd
 			if c.Asked {
 				// The operator may have lowered it since the ask was judged.
-				_, err := m.judge(c)
+				_, err := m.effects(c)
 				return err
 			}
 			return nil
@@ -63,9 +63,9 @@ func (m *Meter) limit(_ context.Context, c command.Call) (string, error) {
 	return fmt.Sprintf("%s has spent %s.", c.Agent, m.Describe(c.Agent)), nil
 }
 
-func (m *Meter) judge(c command.Call) (tool.Level, error) {
+func (m *Meter) effects(c command.Call) (policy.Effects, error) {
 	if c.Rest == "" {
-		return tool.Autonomous, nil
+		return policy.Effects{}, nil
 	}
 	usd, err := parseLimit(c.Rest)
 	// An equal one is refused too: it would pin the agent above a default that is lowered later.
@@ -75,5 +75,5 @@ func (m *Meter) judge(c command.Call) (tool.Level, error) {
 			err = fault.Refused.New("%w, which is %s a day", err, show.Dollars(limit))
 		}
 	}
-	return tool.Autonomous, err
+	return policy.Effects{Adjusts: true}, err
 }

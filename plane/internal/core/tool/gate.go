@@ -1,13 +1,12 @@
 package tool
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/squadplane/squad/plane/internal/base/fault"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/settings"
 	"github.com/squadplane/squad/proto/show"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
@@ -19,6 +18,10 @@ type Source struct {
 	Tools func(agent string) []*Tool
 	// Known lists those that settings may name even while no agent has them.
 	Known []*Tool
+	// Reveals is the private things that the tools' names and descriptions tell of. A turn to which
+	// those are closed gets the tools of Masked instead.
+	Reveals policy.Private
+	Masked  func(agent string) []*Tool
 }
 
 // When is a Source whose tools an agent has either all of or none of.
@@ -33,9 +36,9 @@ func When(has func(agent string) bool, tools ...*Tool) Source {
 
 // Floor returns the least level that an agent's tool may have, whatever the settings say. It must
 // answer from memory.
-type Floor func(agent string, t *Tool) Level
+type Floor func(agent string, t *Tool) policy.Level
 
-// Gate knows every tool and decides what a call needs. Add tools while wiring, before it is used.
+// Gate knows every tool and its level. Add tools while wiring, before it is used.
 type Gate struct {
 	cfg     *settings.Store
 	sources []Source
@@ -71,20 +74,11 @@ func (g *Gate) AddFloor(floor Floor) { g.floors = append(g.floors, floor) }
 // Known returns the tools that squad itself defines, whether or not an agent has them.
 func (g *Gate) Known() []*Tool { return g.fixed }
 
-// ParseLevel reads a level's name.
-func ParseLevel(name string) (Level, error) {
-	name = strings.ToLower(strings.TrimSpace(name))
-	if i := slices.Index(levelNames, name); i >= 0 {
-		return Level(i), nil
-	}
-	return Off, fault.Invalid.New("%.40q is not a level; %s", name, show.Hint(name, levelNames))
-}
-
 // checkLevels refuses a misspelt tool, which would leave the real one at a level nobody meant.
 func (g *Gate) checkLevels(next *squadv1.Settings) error {
 	check := func(key, agent string, levels, before map[string]string) error {
 		for _, name := range slices.Sorted(maps.Keys(levels)) {
-			if _, err := ParseLevel(levels[name]); err != nil {
+			if _, err := policy.ParseLevel(levels[name]); err != nil {
 				return fmt.Errorf("%s.%s: %w", key, name, err)
 			}
 			if _, old := before[name]; old || slices.Contains(names(g.fixed), name) {
@@ -118,23 +112,28 @@ func names(tools []*Tool) []string {
 }
 
 // All returns an agent's tools, those turned off or behind another included.
-func (g *Gate) All(agent string) []*Tool {
-	var all []*Tool
+func (g *Gate) All(agent string) []*Tool { return g.reachable(agent, 0) }
+
+func (g *Gate) reachable(agent string, closed policy.Private) (all []*Tool) {
 	for _, source := range g.sources {
-		all = append(all, source.Tools(agent)...)
+		tools := source.Tools
+		if closed.Has(source.Reveals) {
+			tools = source.Masked
+		}
+		all = append(all, tools(agent)...)
 	}
 	return all
 }
 
-// Offered returns the tools that an agent's model sees. It is the same whoever started the turn,
-// which keeps caches and reasoning blocks valid: Judge does the refusing.
-func (g *Gate) Offered(agent string) []*Tool {
-	return slices.DeleteFunc(g.All(agent), func(t *Tool) bool { return t.via != nil || g.Level(agent, t) == Off })
+// Offered returns the tools that an agent's model sees. It includes those that a turn would be
+// refused, because a list that changed from turn to turn would defeat the provider's cache.
+func (g *Gate) Offered(agent string, closed policy.Private) []*Tool {
+	return slices.DeleteFunc(g.reachable(agent, closed), func(t *Tool) bool { return t.via != nil || g.Level(agent, t) == policy.Off })
 }
 
 // Level returns a tool's level for an agent, as the settings stand now.
-func (g *Gate) Level(agent string, t *Tool) Level {
-	level := g.OwnLevel(agent, t)
+func (g *Gate) Level(agent string, t *Tool) policy.Level {
+	level := max(g.OwnLevel(agent, t), t.Effects.Least)
 	for _, floor := range g.floors {
 		level = max(level, floor(agent, t))
 	}
@@ -145,11 +144,11 @@ func (g *Gate) Level(agent string, t *Tool) Level {
 }
 
 // OwnLevel returns the level that the settings alone give a tool.
-func (g *Gate) OwnLevel(agent string, t *Tool) Level {
+func (g *Gate) OwnLevel(agent string, t *Tool) policy.Level {
 	current := g.cfg.Current()
 	for _, levels := range []map[string]string{current.GetAgents()[agent].GetTools(), current.GetTools()} {
 		if name, set := levels[t.Name]; set {
-			level, _ := ParseLevel(name) // checked when it was set
+			level, _ := policy.ParseLevel(name) // checked when it was set
 			return level
 		}
 	}
@@ -157,72 +156,13 @@ func (g *Gate) OwnLevel(agent string, t *Tool) Level {
 }
 
 // Find returns the agent's tool of that name.
-func (g *Gate) Find(agent, name string) (*Tool, error) {
-	for _, t := range g.All(agent) {
+func (g *Gate) Find(agent, name string) (*Tool, error) { return g.find(agent, 0, name) }
+
+func (g *Gate) find(agent string, closed policy.Private, name string) (*Tool, error) {
+	for _, t := range g.reachable(agent, closed) {
 		if t.Name == name {
 			return t, nil
 		}
 	}
-	return nil, fault.NotFound.New("there is no tool called %.64q; %s", name, show.Hint(name, names(g.Offered(agent))))
-}
-
-// Pass is a call that the gate lets through, at once or after a card as its level says.
-type Pass struct {
-	*Bound
-	// Tool and Arguments are what runs: for a call that names another tool, that one's.
-	Tool      *Tool
-	Arguments string
-	Level     Level
-}
-
-// Judge checks a call. Its error is a refusal, worded for the model.
-func (g *Gate) Judge(agent string, origin *squadv1.Origin, name, arguments string) (Pass, error) {
-	pass, err := g.Reopen(agent, name, arguments)
-	switch {
-	case err != nil:
-		return Pass{}, err
-	case pass.Level == Off:
-		return Pass{}, fault.Refused.New("the operator has turned %s off", pass.Tool.Name)
-	case pass.Level == Manual:
-		return Pass{}, fault.Refused.New("this call of %s is manual: only the operator may make it", pass.Tool.Name)
-	case pass.Tool.Configures && !origin.AtSocket():
-		return Pass{}, fault.Refused.New("%s changes the configuration, which only a turn that the operator started at the console may do", pass.Tool.Name)
-	}
-	return pass, nil
-}
-
-// Reopen is Judge without the refusals. It is for a call that passed before a restart, whose
-// result has to be collected, or its work killed, whatever the settings now say.
-func (g *Gate) Reopen(agent, name, arguments string) (Pass, error) {
-	t, err := g.Find(agent, name)
-	if err != nil {
-		return Pass{}, err
-	}
-	bound, err := t.Bind(arguments)
-	if err != nil {
-		return Pass{}, fault.Invalid.New("%w", err)
-	}
-	if t.forward != nil {
-		name, arguments = t.forward(json.RawMessage(arguments))
-		behind := names(slices.DeleteFunc(g.All(agent), func(other *Tool) bool { return other.via == nil || other.via.Name != t.Name }))
-		if !slices.Contains(behind, name) {
-			return Pass{}, fault.NotFound.New("%s has no tool called %.64q; %s", t.Name, name, show.Hint(name, behind))
-		}
-		return g.Reopen(agent, name, arguments)
-	}
-	if bound.pin != nil {
-		pinned, err := bound.pin(agent)
-		if err == nil && pinned != "" {
-			arguments = pinned
-			bound, err = t.Bind(arguments)
-		}
-		if err != nil {
-			return Pass{}, err
-		}
-	}
-	level := g.Level(agent, t)
-	if bound.raise != nil {
-		level = max(level, bound.raise(agent))
-	}
-	return Pass{Bound: bound, Tool: t, Arguments: arguments, Level: level}, nil
+	return nil, fault.NotFound.New("there is no tool called %.64q; %s", name, show.Hint(name, names(g.Offered(agent, closed))))
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/core/doctor"
 	"github.com/squadplane/squad/plane/internal/core/feature"
 	"github.com/squadplane/squad/plane/internal/core/inbox"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/secret"
 	"github.com/squadplane/squad/plane/internal/core/settings"
 	"github.com/squadplane/squad/plane/internal/core/tool"
@@ -68,7 +69,7 @@ func New(deps Deps) *Fleet {
 	f.Desk.Handle(keyCard, approval.Kind{Decided: f.decided})
 	f.Agents.Hook(agent.Hooks{Purge: func(tx *store.Tx, name string) error { return shown.DeleteAll(tx, store.Name(name)) }})
 	f.Feature = feature.Feature{
-		Facts: []feature.Fact{{Label: "hosts", Tell: f.Describe}}, Checks: []doctor.Check{{Name: "hosts", Run: f.Examine}},
+		Facts: []feature.Fact{{Label: "hosts", Reveals: policy.Hosts, Tell: f.Describe}}, Checks: []doctor.Check{{Name: "hosts", Run: f.Examine}},
 		Problem: f.Problem, Loop: func(context.Context) { f.Start() }, Close: f.Close,
 	}
 	return f
@@ -133,8 +134,9 @@ func Each[T any](ctx context.Context, f *Fleet, by tool.Call, hosts []string, fn
 	var all sync.WaitGroup
 	for i, host := range hosts {
 		all.Go(func() {
-			value, err := fn(ctx, host)
-			results[i] = Result[T]{host, value, err}
+			results[i].Host = host
+			defer fault.Recover(&results[i].Err)
+			results[i].Value, results[i].Err = fn(ctx, host)
 		})
 	}
 	all.Wait()

@@ -10,12 +10,13 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/core/conversation"
 	"github.com/squadplane/squad/plane/internal/core/inbox"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
 // ByOperator stands in place of a tool's call, for what the operator does.
-func ByOperator() tool.Call { return tool.Call{Agent: Operator} }
+func ByOperator() tool.Call { return tool.Call{Turn: policy.Turn{Agent: Operator}} }
 
 // stalled is a turn that met an untrusted key.
 type stalled struct {

@@ -38,11 +38,6 @@ func Holders(s *squadv1.Settings, name string) (agents []string) {
 	return agents
 }
 
-// Among says whether names, of hosts and groups, take in a host.
-func Among(s *squadv1.Settings, host string, names []string) bool {
-	return slices.ContainsFunc(names, func(name string) bool { return name == host || slices.Contains(s.GetGroups()[name].GetHosts(), host) })
-}
-
 func given(s *squadv1.Settings, agent string) []string {
 	if agent == Operator {
 		return slices.Sorted(maps.Keys(s.GetHosts()))

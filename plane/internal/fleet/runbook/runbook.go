@@ -18,6 +18,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/core/command"
 	"github.com/squadplane/squad/plane/internal/core/feature"
 	"github.com/squadplane/squad/plane/internal/core/inbox"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/settings"
 	"github.com/squadplane/squad/plane/internal/fleet/runspec"
 	"github.com/squadplane/squad/proto/show"
@@ -77,7 +78,7 @@ func New(deps Deps) feature.Feature {
 			return rs.Jobs.Prompt(tx, f, prompt)
 		},
 	})
-	return feature.Feature{Tools: rs.Tools(), Commands: []command.Command{rs.Command()}, Section: rs.section, Service: rs.Register}
+	return feature.Feature{Tools: rs.Tools(), Commands: []command.Command{rs.Command()}, Section: feature.Section{Reveals: policy.Jobs, Text: rs.section}, Service: rs.Register}
 }
 
 func ids(s *squadv1.Settings) []string { return slices.Sorted(maps.Keys(s.GetRunbooks())) }

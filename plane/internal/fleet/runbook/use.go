@@ -17,6 +17,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/text"
 	"github.com/squadplane/squad/plane/internal/core/command"
 	"github.com/squadplane/squad/plane/internal/core/inbox"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/internal/fleet/runspec"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
@@ -96,7 +97,7 @@ type runArgs struct {
 // Tools returns save_runbook and run_runbook.
 func (rs *Runbooks) Tools() []*tool.Tool {
 	saver, err := tool.FromSchema([]byte(saveSchema), tool.Spec[json.RawMessage]{
-		Name: "save_runbook", Level: tool.Confirm, Configures: true,
+		Name: "save_runbook", Level: policy.Confirm, Effects: policy.Effects{Configures: true},
 		Description: "Save a procedure as a runbook, for every agent. The same id again edits it, keeping the fields that you leave out.",
 		Summary: func(call json.RawMessage) string {
 			id, old, _ := find(rs.Settings.Current(), gjson.GetBytes(call, "id").String())
@@ -105,7 +106,7 @@ func (rs *Runbooks) Tools() []*tool.Tool {
 			}
 			return "add " + id
 		},
-		Pin: func(_ string, call json.RawMessage) (json.RawMessage, error) {
+		Pin: func(_ context.Context, _ string, call json.RawMessage) (json.RawMessage, error) {
 			_, err := save(proto.CloneOf(rs.Settings.Current()), call)
 			return call, err
 		},
@@ -123,7 +124,7 @@ func (rs *Runbooks) Tools() []*tool.Tool {
 	return []*tool.Tool{saver, tool.New(tool.Spec[runArgs]{
 		Name: "run_runbook", Description: "Get a runbook's steps with its arguments filled in, and then follow them.",
 		Summary: func(a runArgs) string { return cmp.Or(a.ID, "list") },
-		Run:     rs.run, Resume: rs.run,
+		Effects: policy.Effects{Reads: policy.Jobs}, Run: rs.run, Resume: rs.run,
 	})}
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/redact"
 	"github.com/squadplane/squad/plane/internal/base/text"
 	"github.com/squadplane/squad/plane/internal/core/command"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/internal/core/tool/spill"
 	"github.com/squadplane/squad/plane/internal/fleet/hosts"
@@ -114,7 +115,7 @@ func (rs *Runnables) listTool() *tool.Tool {
 	return tool.New(tool.Spec[listArgs]{
 		Name: "list_runnables", Description: "List the runnables on your hosts, with their levels, and say which hosts could not be asked.",
 		Summary: func(a listArgs) string { return cmp.Or(strings.Join(a.Hosts, ", "), "all hosts") },
-		Run:     run, Resume: run,
+		Effects: policy.Effects{Reads: policy.Hosts}, Run: run, Resume: run,
 	})
 }
 
@@ -157,7 +158,7 @@ func (rs *Runnables) runCommand(ctx context.Context, c command.Call) (string, er
 	if err != nil {
 		return "", errors.Join(err, errorOf(notes))
 	}
-	result, _ := rs.run(ctx, hosts.ByOperator(), req, tool.Manual) // the text says which outcomes are unknown
+	result, _ := rs.run(ctx, hosts.ByOperator(), req, policy.Manual) // the text says which outcomes are unknown
 	if result.Failed {
 		return "", fault.Aborted.New("%s", spill.Excerpt(text.Valid(result.Text), maxFailure))
 	}

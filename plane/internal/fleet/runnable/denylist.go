@@ -13,6 +13,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/base/text"
 	"github.com/squadplane/squad/plane/internal/core/command"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/internal/fleet/hosts"
 	"github.com/squadplane/squad/plane/internal/fleet/runspec"
@@ -41,12 +42,13 @@ func (rs *Runnables) denylistTool() *tool.Tool {
 		Description: "List the runnables that are disabled, disable one, or enable it again. The plane refuses a disabled one, and writes the rule to each host's own denylist too.",
 		Refine:      func(s *jsonschema.Schema) { s.Properties["action"].Enum = []any{"list", "disable", "enable"} },
 		Summary:     change.String, Pin: rs.pinChange,
-		Question: func(_ string, c change) string { return c.String() },
-		Raise: func(_ string, c change) tool.Level {
-			if c.Action == "list" {
-				return tool.Autonomous
+		Question: func(_ policy.Turn, c change) string { return c.String() },
+		Effects:  policy.Effects{Configures: true}, AlwaysAsks: "a change",
+		EffectsOf: func(_ policy.Turn, c change) (e policy.Effects) {
+			if c.Action != "list" {
+				e.Least = policy.Confirm
 			}
-			return tool.Confirm
+			return e
 		},
 		Run: func(ctx context.Context, call tool.Call, c change) (tool.Result, error) {
 			said, err := rs.denylist(ctx, call, c)
@@ -71,7 +73,7 @@ func (rs *Runnables) denylistCommand() command.Command {
 			default:
 				c.Runnable, c.Hosts = words[1], words[2:]
 			}
-			if c, err = rs.pinChange(hosts.Operator, c); err != nil {
+			if c, err = rs.pinChange(ctx, hosts.Operator, c); err != nil {
 				return "", err
 			}
 			return rs.denylist(ctx, hosts.ByOperator(), c)
@@ -99,7 +101,7 @@ func (rs *Runnables) names(agent string) (names []string) {
 	return names
 }
 
-func (rs *Runnables) pinChange(agent string, c change) (_ change, err error) {
+func (rs *Runnables) pinChange(_ context.Context, agent string, c change) (_ change, err error) {
 	if len(c.Hosts) > 0 {
 		if c.Hosts, err = rs.Hosts.Resolve(agent, c.Hosts...); err != nil {
 			return c, err
@@ -183,7 +185,7 @@ func (c change) apply(s *squadv1.Settings) {
 
 // spell returns the hosts that names of hosts and groups stand for.
 func spell(s *squadv1.Settings, names []string) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.GetHosts())), func(host string) bool { return !hosts.Among(s, host, names) })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.GetHosts())), func(host string) bool { return !policy.Among(s, host, names) })
 }
 
 // planeRules words the plane's own list, as far as it bears on an agent's hosts.

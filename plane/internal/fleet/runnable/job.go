@@ -15,6 +15,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/base/text"
 	"github.com/squadplane/squad/plane/internal/core/agent"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/internal/fleet/runspec"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
@@ -100,7 +101,7 @@ func (rs *Runnables) plan(agent string, call *squadv1.RunnableCall, f *squadv1.F
 	if err != nil {
 		return req, err
 	}
-	if level = max(level, rs.Gate.Level(agent, t)); level >= tool.Manual {
+	if level = max(level, rs.Gate.Level(agent, t)); level >= policy.Manual {
 		return req, fmt.Errorf("this call of %s is %s: only the operator may make it, with /run", req.entry.name, level)
 	}
 	return req, nil
@@ -186,7 +187,7 @@ func (rs *Runnables) next(which store.Key) error {
 }
 
 func (rs *Runnables) fire(ctx context.Context, f *squadv1.Firing) (tool.Result, error) {
-	call, by := f.GetJob().GetRunnable(), tool.Call{Agent: f.GetAgent()}
+	call, by := f.GetJob().GetRunnable(), tool.Call{Turn: policy.Turn{Agent: f.GetAgent()}}
 	req, err := rs.plan(f.GetAgent(), call, f)
 	if err != nil && req.hosts != nil {
 		// What is known of the hosts may be out of date, and no turn comes to look again.
@@ -197,7 +198,7 @@ func (rs *Runnables) fire(ctx context.Context, f *squadv1.Firing) (tool.Result, 
 		return tool.Result{}, fmt.Errorf("not run: %w", err)
 	}
 	if !call.GetAny() {
-		return rs.run(ctx, by, req, tool.Supervised)
+		return rs.run(ctx, by, req, policy.Supervised)
 	}
 	// There is no second choice once it has begun: a run that failed may still have acted.
 	var able []string
@@ -211,7 +212,7 @@ func (rs *Runnables) fire(ctx context.Context, f *squadv1.Firing) (tool.Result, 
 		return tool.Result{}, fmt.Errorf("not run: %w", err)
 	}
 	req.hosts = []string{host}
-	result, err := rs.run(ctx, by, req, tool.Supervised)
+	result, err := rs.run(ctx, by, req, policy.Supervised)
 	result.Text = "on " + host + ": " + result.Text
 	return result, err
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/base/text"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/internal/core/tool/search"
 	"github.com/squadplane/squad/plane/internal/fleet/hosts"
@@ -132,36 +133,39 @@ func (rs *Runnables) compile(entries []*entry, groups map[string][]string) *offe
 func (rs *Runnables) tool(e *entry, groups []string) (*tool.Tool, error) {
 	shape := shapeOf(e)
 	// judged is only asked about arguments that came through Pin.
-	judged := func(agent string, raw json.RawMessage) (request, tool.Level, error) {
+	judged := func(agent string, raw json.RawMessage) (request, policy.Level, error) {
 		req, err := rs.readCall(agent, e, raw)
 		if err != nil {
-			return req, tool.Manual, err
+			return req, policy.Manual, err
 		}
 		level, err := rs.judge(req)
 		return req, level, err
 	}
 	return tool.FromSchema(shape.schema(e.hosts, groups), tool.Spec[json.RawMessage]{
 		Name: e.id, Description: shape.describe(e), Level: shape.least,
-		Pin: func(agent string, raw json.RawMessage) (json.RawMessage, error) {
+		Pin: func(_ context.Context, agent string, raw json.RawMessage) (json.RawMessage, error) {
 			req, _, err := judged(agent, raw)
 			if err != nil {
 				return nil, err
 			}
 			return pin(raw, req.hosts)
 		},
-		// The operator can move the tool's own level, but nothing that is stricter, and never manual.
-		Raise: func(agent string, raw json.RawMessage) tool.Level {
-			if _, level, _ := judged(agent, raw); level > shape.least || level == tool.Manual {
-				return level
+		Effects: policy.Effects{Reads: policy.Hosts}, AlwaysAsks: "a call that its runspec makes stricter",
+		EffectsOf: func(t policy.Turn, raw json.RawMessage) policy.Effects {
+			req, level, _ := judged(t.Agent, raw)
+			effects := policy.Effects{Hosts: req.hosts, Acts: level > policy.Autonomous}
+			// The operator can move the tool's own level, but nothing that is stricter, and never manual.
+			if level > shape.least || level == policy.Manual {
+				effects.Least = level
 			}
-			return tool.Autonomous
+			return effects
 		},
 		Summary: func(raw json.RawMessage) string {
 			req, _ := split(raw)
 			return req.String()
 		},
-		Question: func(agent string, raw json.RawMessage) string {
-			req, _, _ := judged(agent, raw)
+		Question: func(t policy.Turn, raw json.RawMessage) string {
+			req, _, _ := judged(t.Agent, raw)
 			return req.question()
 		},
 		Run: func(ctx context.Context, call tool.Call, raw json.RawMessage) (tool.Result, error) {
@@ -170,7 +174,7 @@ func (rs *Runnables) tool(e *entry, groups []string) (*tool.Tool, error) {
 				return tool.Result{}, err
 			}
 			req.env, req.stream = provenance(call.Origin.GetChannel()), call.Stream
-			return rs.run(ctx, call, req, min(level, tool.Supervised))
+			return rs.run(ctx, call, req, min(level, policy.Supervised))
 		},
 	})
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/base/redact"
 	"github.com/squadplane/squad/plane/internal/base/text"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/internal/fleet/hosts"
 	"github.com/squadplane/squad/plane/internal/fleet/runspec"
@@ -96,7 +97,7 @@ func (rs *Runnables) prepare(req request, host string, r *runspec.Runnable) (*ru
 
 // judge checks a request against what each host was last found to have, and returns the strictest
 // level among them. Hosts that will not run it stay in the request, to be reported with the rest.
-func (rs *Runnables) judge(req request) (level tool.Level, _ error) {
+func (rs *Runnables) judge(req request) (level policy.Level, _ error) {
 	var refusal error
 	able := false
 	for _, host := range req.hosts {
@@ -107,18 +108,18 @@ func (rs *Runnables) judge(req request) (level tool.Level, _ error) {
 		}
 		call, err := rs.prepare(req, host, r)
 		if err != nil {
-			return tool.Manual, fault.Invalid.New("%s on %s: %w", r.Name, host, err)
+			return policy.Manual, fault.Invalid.New("%s on %s: %w", r.Name, host, err)
 		}
 		able, level = true, max(level, call.Level)
 	}
 	if !able {
-		return tool.Manual, refusal
+		return policy.Manual, refusal
 	}
 	return level, nil
 }
 
 // runOn runs a request on one host, unless it is now found to need more than the level that was allowed.
-func (rs *Runnables) runOn(ctx context.Context, req request, host string, allowed tool.Level) (hosts.Output, error) {
+func (rs *Runnables) runOn(ctx context.Context, req request, host string, allowed policy.Level) (hosts.Output, error) {
 	c, err := rs.command(ctx, req, host, allowed)
 	if err != nil {
 		return hosts.Output{}, fmt.Errorf("not run: %w", err)
@@ -135,7 +136,7 @@ type remote struct {
 	passwords []string
 }
 
-func (rs *Runnables) command(ctx context.Context, req request, host string, allowed tool.Level) (c remote, _ error) {
+func (rs *Runnables) command(ctx context.Context, req request, host string, allowed policy.Level) (c remote, _ error) {
 	if err := disabled(rs.Settings.Current(), host, req.entry.name); err != nil {
 		return c, err
 	}
@@ -182,7 +183,7 @@ func (rs *Runnables) command(ctx context.Context, req request, host string, allo
 }
 
 // run runs a request on all of its hosts at once. Its only error says that an outcome is unknown.
-func (rs *Runnables) run(ctx context.Context, by tool.Call, req request, allowed tool.Level) (tool.Result, error) {
+func (rs *Runnables) run(ctx context.Context, by tool.Call, req request, allowed policy.Level) (tool.Result, error) {
 	results := hosts.Each(ctx, rs.Hosts, by, req.hosts, func(ctx context.Context, host string) (hosts.Output, error) {
 		return rs.runOn(ctx, req, host, allowed)
 	})

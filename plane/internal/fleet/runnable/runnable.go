@@ -12,6 +12,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/core/agent"
 	"github.com/squadplane/squad/plane/internal/core/feature"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/secret"
 	"github.com/squadplane/squad/plane/internal/core/settings"
 	"github.com/squadplane/squad/plane/internal/core/tool"
@@ -73,6 +74,7 @@ func New(deps Deps) feature.Feature {
 				Search: "search_runnables", Describe: "describe_runnable", Run: "run_runnable", Of: "the runnables on your hosts",
 				Filters: map[string]string{"host": "Only those on this host", "group": "Only those on this group's hosts, or in this environment"},
 				Beside:  map[string]string{"host": "The host or group to run it on", "command": "Its subcommand"},
+				Reveals: policy.Hosts,
 				Items:   func(agent string) []search.Item { return rs.offer(agent).items },
 			}),
 		},

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/squadplane/squad/plane/internal/base/text"
-	"github.com/squadplane/squad/plane/internal/core/tool"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/fleet/runspec"
 )
 
@@ -27,7 +27,7 @@ var reserved = []string{"host", "hosts", "command"}
 // the model: a call is checked against the definition of each host that it names.
 type shape struct {
 	// least is the lowest level that a call can have.
-	least tool.Level
+	least policy.Level
 	// commands has each path once, at its strictest level.
 	commands []runspec.Command
 	// args has every distinct definition under each name, and demanded those that every call needs.
@@ -43,7 +43,7 @@ func shown(a runspec.Arg) string {
 }
 
 func shapeOf(e *entry) shape {
-	s := shape{least: tool.Manual, args: map[string][]runspec.Arg{}}
+	s := shape{least: policy.Manual, args: map[string][]runspec.Arg{}}
 	calls, demands, index := 0, map[string]int{}, map[string]int{}
 	for _, host := range e.hosts {
 		for _, c := range e.on[host].Callable() {
@@ -171,7 +171,7 @@ func hints(a runspec.Arg) string {
 	add(len(a.Range) == 2, fmt.Sprint("Range: ", a.Range))
 	add(a.Pattern != "", "Matches /"+a.Pattern+"/")
 	add(a.Required && a.OnHost, "The host may supply it")
-	add(a.Level > tool.Autonomous, "Giving it makes the call "+a.Level.String())
+	add(a.Level > policy.Autonomous, "Giving it makes the call "+a.Level.String())
 	add(a.Deprecated != "", "Deprecated: "+a.Deprecated)
 	return strings.Join(parts, " ")
 }

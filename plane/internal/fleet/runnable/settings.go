@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/squadplane/squad/plane/internal/base/fault"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/secret"
 	"github.com/squadplane/squad/plane/internal/fleet/hosts"
 	"github.com/squadplane/squad/proto/show"
@@ -22,7 +23,7 @@ func secretFor(s *squadv1.Settings, host, runnable, arg string) (found string) {
 		case !slices.Contains(p.GetArgs(), runnable+"."+arg):
 		case slices.Contains(p.GetHosts(), host):
 			return name
-		case found == "" && hosts.Among(s, host, p.GetHosts()):
+		case found == "" && policy.Among(s, host, p.GetHosts()):
 			found = name
 		}
 	}
@@ -34,7 +35,7 @@ func (rs *Runnables) secrets() []string {
 }
 
 func covers(s *squadv1.Settings, d *squadv1.DisabledSettings, host string) bool {
-	return (len(d.GetHosts()) == 0 || hosts.Among(s, host, d.GetHosts())) && !hosts.Among(s, host, d.GetExcept())
+	return (len(d.GetHosts()) == 0 || policy.Among(s, host, d.GetHosts())) && !policy.Among(s, host, d.GetExcept())
 }
 
 // disabled refuses a runnable that the plane's own denylist has for a host.

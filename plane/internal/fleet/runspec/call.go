@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/squadplane/squad/plane/internal/core/tool"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 )
 
 // The wrappers take variables from standard input, where no process list shows them, and then
@@ -34,7 +34,7 @@ type Call struct {
 	// Command is where it stops, as At gives it.
 	Command Command
 	// Level is the command's, raised by the arguments that are supplied.
-	Level tool.Level
+	Level policy.Level
 	// Passwords are those that it is to be given.
 	Passwords Args
 

@@ -11,7 +11,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/squadplane/squad/plane/internal/base/text"
-	"github.com/squadplane/squad/plane/internal/core/tool"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 )
 
 const (
@@ -116,7 +116,7 @@ func (h *Host) runnable(name string, entry gjson.Result) (_ *Runnable, unread, e
 	python, recent := autonomy.Exists(), runAs.Exists()
 	h.User, h.Owner = cmp.Or(entry.Get("user").Str, h.User), cmp.Or(entry.Get("env_owner").Str, h.Owner)
 
-	r := reader{host: h, name: name, folder: path.Dir(source), level: level(autonomy.Str, tool.Confirm)}
+	r := reader{host: h, name: name, folder: path.Dir(source), level: level(autonomy.Str, policy.Confirm)}
 	s := scope{file: source}
 	config := TableOf(gjson.Parse(`{"run_as":` + cmp.Or(runAs.Raw, "null") + `}`))
 	if autonomy.Str == "" || !recent {
@@ -128,9 +128,9 @@ func (h *Host) runnable(name string, entry gjson.Result) (_ *Runnable, unread, e
 		switch {
 		case unread == nil:
 			spec, config = TableOf(file.named(name)), TableOf(file.named("config"))
-			r.level, s.shared = level(config.Get("autonomy-default").String(), tool.Confirm), []Table{config.table("shared-args")}
+			r.level, s.shared = level(config.Get("autonomy-default").String(), policy.Confirm), []Table{config.table("shared-args")}
 		case autonomy.Str == "":
-			r.level, r.reason = tool.Manual, "its package's default autonomy is not known"
+			r.level, r.reason = policy.Manual, "its package's default autonomy is not known"
 		}
 	}
 	if recent {

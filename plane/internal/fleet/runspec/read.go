@@ -11,7 +11,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/squadplane/squad/plane/internal/base/text"
-	"github.com/squadplane/squad/plane/internal/core/tool"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 )
 
 const (
@@ -31,7 +31,7 @@ type reader struct {
 	// name is the runnable's, and folder its package's, which includes may not leave.
 	name, folder string
 	// level and reason are for a command that declares none.
-	level    tool.Level
+	level    policy.Level
 	reason   string
 	commands int
 }
@@ -175,7 +175,7 @@ func readArg(m Member, shared []Table) (Arg, error) {
 		Default: Texts(t.Get("default")), Options: Texts(t.Get("options")), OnHost: len(Texts(t.Get("env"))) > 0,
 		Pattern: t.Get("pattern").String(), MinLength: t.Get("min-length").Int(), MaxLength: t.Get("max-length").Int(),
 		Multiple: t.Get("multiple").Bool(), Delimiter: t.Get("delimiter").String(), Position: t.Get("position").Int(),
-		Level: level(t.Get("autonomy").String(), tool.Autonomous), Required: t.Get("required").Bool(),
+		Level: level(t.Get("autonomy").String(), policy.Autonomous), Required: t.Get("required").Bool(),
 	}
 	if !t.Get("required").Exists() {
 		a.Required = !t.Get("default").Exists() && a.Type != Flag && a.Type != Rest

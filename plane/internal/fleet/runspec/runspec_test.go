@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/squadplane/squad/plane/internal/core/tool"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 )
 
 const source = "/pkg/runspec.toml"
@@ -52,17 +52,17 @@ func fromFile(t *testing.T, dialect, file string) *Runnable {
 func TestALevelIsNeverGuessedLower(t *testing.T) {
 	for _, c := range []struct {
 		dialect, spec, file string
-		want                tool.Level
+		want                policy.Level
 	}{
-		{node, `{}`, "[config]\nautonomy-default='manual'\n[x]", tool.Manual},
-		{oldPython, `{"autonomy":null}`, "\ufeff[config]\r\nautonomy-default=' Supervised'\r\n[x]", tool.Supervised},
-		{oldPython, `{}`, "[x]", tool.Confirm},
-		{node, `{}`, "", tool.Manual},
-		{newPython, `{}`, "not toml", tool.Manual},
-		{node, `{"autonomy":"autonomous"}`, "", tool.Autonomous},
-		{node, `{"autonomy":"whenever"}`, "", tool.Manual},
-		{`"config_autonomy":"autonomous","config_run_as":"",`, `{}`, "", tool.Autonomous},
-		{node, `{}`, "[config]\nautonomy-default='autonomous'\n[x]\ninclude='sub/x.toml'", tool.Supervised},
+		{node, `{}`, "[config]\nautonomy-default='manual'\n[x]", policy.Manual},
+		{oldPython, `{"autonomy":null}`, "\ufeff[config]\r\nautonomy-default=' Supervised'\r\n[x]", policy.Supervised},
+		{oldPython, `{}`, "[x]", policy.Confirm},
+		{node, `{}`, "", policy.Manual},
+		{newPython, `{}`, "not toml", policy.Manual},
+		{node, `{"autonomy":"autonomous"}`, "", policy.Autonomous},
+		{node, `{"autonomy":"whenever"}`, "", policy.Manual},
+		{`"config_autonomy":"autonomous","config_run_as":"",`, `{}`, "", policy.Autonomous},
+		{node, `{}`, "[config]\nautonomy-default='autonomous'\n[x]\ninclude='sub/x.toml'", policy.Supervised},
 	} {
 		files := map[string]string{"/pkg/sub/x.toml": "include='y.toml'", "/pkg/sub/y.toml": "autonomy='supervised'"}
 		if c.file != "" {
@@ -198,7 +198,7 @@ func TestCalls(t *testing.T) {
 	}
 
 	stored := func(string) bool { return true }
-	if call, err := r.Prepare("go", nil, stored); err != nil || len(call.Passwords) != 1 || call.Level != tool.Supervised {
+	if call, err := r.Prepare("go", nil, stored); err != nil || len(call.Passwords) != 1 || call.Level != policy.Supervised {
 		t.Errorf("a stored password is not supplied: %+v, %v", call, err)
 	}
 	if call, err := r.Prepare("go", Values{"dry": {"true"}}, stored); err != nil || len(call.Passwords) != 0 {

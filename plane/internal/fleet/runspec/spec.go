@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/squadplane/squad/plane/internal/core/tool"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/proto/show"
 )
 
@@ -27,9 +27,9 @@ type Runnable struct {
 
 // Command is a runnable or one of its subcommands, with inference applied.
 type Command struct {
-	Name        string     `json:"name"`
-	Description string     `json:"description,omitempty"`
-	Level       tool.Level `json:"level"`
+	Name        string       `json:"name"`
+	Description string       `json:"description,omitempty"`
+	Level       policy.Level `json:"level"`
 	// Reason is why it has its level.
 	Reason string `json:"reason,omitempty"`
 	// JSON says that it declares its output to be that.
@@ -75,8 +75,8 @@ type Arg struct {
 	// Position counts from 1. Without one, it is an option.
 	Position int64 `json:"position,omitempty"`
 	// Level is the least that a call which supplies it has.
-	Level      tool.Level `json:"level,omitempty"`
-	Deprecated string     `json:"deprecated,omitempty"`
+	Level      policy.Level `json:"level,omitempty"`
+	Deprecated string       `json:"deprecated,omitempty"`
 }
 
 // List says whether it takes several values.
@@ -160,7 +160,7 @@ func (r *Runnable) Callable() (all []Command) {
 }
 
 // level reads an autonomy. A word from some later release may mean anything, so it is manual.
-func level(word string, unset tool.Level) tool.Level {
-	l, _ := tool.ParseLevel(cmp.Or(word, unset.String()))
-	return min(l, tool.Manual)
+func level(word string, unset policy.Level) policy.Level {
+	l, _ := policy.ParseLevel(cmp.Or(word, unset.String()))
+	return min(l, policy.Manual)
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/pkg/sftp"
 
 	"github.com/squadplane/squad/plane/internal/base/fault"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/tool"
-	"github.com/squadplane/squad/plane/internal/fleet/hosts"
 )
 
 type listArgs struct {
@@ -28,13 +28,6 @@ type downloadArgs struct {
 	To   string `json:"to,omitempty" jsonschema:"In your workspace; a folder ends in /. Default downloads/HOST/"`
 }
 
-type uploadArgs struct {
-	Path      string   `json:"path" jsonschema:"In your workspace."`
-	Hosts     []string `json:"hosts" jsonschema:"Hosts or groups."`
-	To        string   `json:"to" jsonschema:"A file, or a folder that exists."`
-	Overwrite bool     `json:"overwrite,omitempty"`
-}
-
 type relayArgs struct {
 	Host      string `json:"host"`
 	Path      string `json:"path"`
@@ -45,19 +38,20 @@ type relayArgs struct {
 
 func (k kit) listTool() *tool.Tool {
 	return tool.New(tool.Spec[listArgs]{
-		Name: "list_files", Description: "List a folder on an SSH host.",
+		Name: "list_files", Description: "List a folder on an SSH host.", Effects: policy.Effects{Reads: policy.Hosts},
 		Summary: func(a listArgs) string { return a.Host + ":" + a.Path },
-		Pin: func(agent string, a listArgs) (_ listArgs, err error) {
+		Pin: func(_ context.Context, agent string, a listArgs) (_ listArgs, err error) {
 			if _, err := path.Match(a.Pattern, ""); err != nil {
 				return a, fault.Invalid.New("%.80q is not a pattern such as *.log", a.Pattern)
 			}
 			a.Host, err = k.Hosts.One(agent, a.Host)
 			return a, cmp.Or(err, checkPaths(a.Path))
 		},
-		Raise: func(_ string, a listArgs) tool.Level { return k.readLevel(a.Host, a.Path) },
+		AlwaysAsks: outsideReadPaths,
+		EffectsOf:  func(_ policy.Turn, a listArgs) policy.Effects { return k.readEffects(a.Host, a.Path) },
 		Run: func(ctx context.Context, call tool.Call, a listArgs) (tool.Result, error) {
 			return k.each(ctx, call, []string{a.Host}, func(t *transfer, host string) (p part, err error) {
-				err = k.reading(t, host, a.Path, mayRead(call, "list_files"), func(c *sftp.Client, name string) (err error) {
+				err = k.reading(t, host, a.Path, call.Approved || call.Standing, func(c *sftp.Client, name string) (err error) {
 					p, err = list(t.ctx, c, name, a.Pattern)
 					return err
 				})
@@ -69,16 +63,18 @@ func (k kit) listTool() *tool.Tool {
 
 func (k kit) downloadTool() *tool.Tool {
 	return tool.New(tool.Spec[downloadArgs]{
-		Name: "download_file", Description: "Copy a file from an SSH host into your workspace.", Writes: true,
+		Name: "download_file", Description: "Copy a file from an SSH host into your workspace.",
+		Effects: policy.Effects{Reads: policy.Hosts, Writes: true},
 		Summary: func(a downloadArgs) string { return a.Host + ":" + a.Path },
-		Pin: func(agent string, a downloadArgs) (_ downloadArgs, err error) {
+		Pin: func(_ context.Context, agent string, a downloadArgs) (_ downloadArgs, err error) {
 			a.Host, err = k.Hosts.One(agent, a.Host)
 			return a, cmp.Or(err, checkPaths(a.Path))
 		},
-		Raise: func(_ string, a downloadArgs) tool.Level { return k.readLevel(a.Host, a.Path) },
+		AlwaysAsks: outsideReadPaths,
+		EffectsOf:  func(_ policy.Turn, a downloadArgs) policy.Effects { return k.readEffects(a.Host, a.Path) },
 		Run: func(ctx context.Context, call tool.Call, a downloadArgs) (tool.Result, error) {
 			return k.each(ctx, call, []string{a.Host}, func(t *transfer, host string) (p part, err error) {
-				err = k.fromHost(t, host, a.Path, mayRead(call, "download_file"), func(f file) (err error) {
+				err = k.fromHost(t, host, a.Path, call.Approved || call.Standing, func(f file) (err error) {
 					p, err = k.toSandbox(t, call.Agent, cmp.Or(a.To, "downloads/"+host+"/"), f)
 					return err
 				})
@@ -95,40 +91,17 @@ func replacing(overwrite bool) string {
 	return ""
 }
 
-func (k kit) uploadTool() *tool.Tool {
-	return tool.New(tool.Spec[uploadArgs]{
-		Name: "upload_file", Description: "Copy a file from your workspace to SSH hosts. The operator approves each call.",
-		Level: tool.Confirm, Raise: atLeastConfirm[uploadArgs],
-		Summary: func(a uploadArgs) string {
-			return fmt.Sprintf("%s to %s on %s%s", a.Path, a.To, hosts.List(a.Hosts), replacing(a.Overwrite))
-		},
-		Pin: func(agent string, a uploadArgs) (_ uploadArgs, err error) {
-			a.Hosts, err = k.Hosts.Resolve(agent, a.Hosts...)
-			return a, cmp.Or(err, checkPaths(a.Path, a.To))
-		},
-		Run: func(ctx context.Context, call tool.Call, a uploadArgs) (tool.Result, error) {
-			return k.each(ctx, call, a.Hosts, func(t *transfer, host string) (p part, err error) {
-				// Connecting comes first, so that a dead host holds no stream of the sandbox.
-				err = k.Hosts.SFTP(t.ctx, host, func(c *sftp.Client) error {
-					return k.fromSandbox(t, call.Agent, a.Path, func(f file) (err error) {
-						p, err = toHost(t, c, a.To, a.Overwrite, f)
-						return err
-					})
-				})
-				return p, err
-			})
-		},
-	})
-}
-
 func (k kit) relayTool() *tool.Tool {
 	return tool.New(tool.Spec[relayArgs]{
 		Name: "relay_file", Description: "Copy a file from one SSH host to another, without your seeing it. The operator approves each call.",
-		Level: tool.Confirm, Raise: atLeastConfirm[relayArgs],
+		Level: policy.Confirm, Effects: changesHosts,
+		EffectsOf: func(_ policy.Turn, a relayArgs) policy.Effects {
+			return policy.Effects{Hosts: []string{a.Host, a.ToHost}}
+		},
 		Summary: func(a relayArgs) string {
 			return fmt.Sprintf("%s:%s to %s:%s%s", a.Host, a.Path, a.ToHost, a.To, replacing(a.Overwrite))
 		},
-		Pin: func(agent string, a relayArgs) (relayArgs, error) {
+		Pin: func(_ context.Context, agent string, a relayArgs) (relayArgs, error) {
 			var from, to error
 			a.Host, from = k.Hosts.One(agent, a.Host)
 			a.ToHost, to = k.Hosts.One(agent, a.ToHost)
@@ -174,16 +147,14 @@ func within(p string, roots []string) bool {
 	})
 }
 
-func (k kit) readLevel(host, p string) tool.Level {
-	if within(onHost(p), k.Hosts.Host(host).GetReadPaths()) {
-		return tool.Autonomous
-	}
-	return tool.Confirm
-}
+const outsideReadPaths = "a path outside the host's read_paths"
 
-// mayRead says whether the operator has let this call read anywhere.
-func mayRead(call tool.Call, name string) bool {
-	return call.Approved || slices.Contains(call.Origin.GetTerms().GetApprovedTools(), name)
+func (k kit) readEffects(host, p string) policy.Effects {
+	effects := policy.Effects{Hosts: []string{host}}
+	if !within(onHost(p), k.Hosts.Host(host).GetReadPaths()) {
+		effects.Least = policy.Confirm
+	}
+	return effects
 }
 
 // reading calls fn with the path to read. Unless anywhere is set, that is where the path really

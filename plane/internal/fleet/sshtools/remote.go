@@ -11,6 +11,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/base/text"
 	"github.com/squadplane/squad/plane/internal/core/feature"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/sandboxes"
 	"github.com/squadplane/squad/plane/internal/core/settings"
 	"github.com/squadplane/squad/plane/internal/core/tool"
@@ -22,6 +23,8 @@ const maxTold = 200
 
 // Deps are the parts of the plane that the SSH tools use.
 type Deps struct {
+	// Dir is the state directory, where an upload's content is kept while it is sent.
+	Dir      string
 	Settings *settings.Store
 	Boxes    *sandboxes.Boxes
 	Hosts    *hosts.Fleet
@@ -37,7 +40,7 @@ func New(deps Deps) feature.Feature {
 	hasHosts := func(agent string) bool { return len(k.Settings.Agent(agent).GetHosts()) > 0 }
 	return feature.Feature{
 		Sources: []tool.Source{tool.When(hasHosts, k.shellTool(), k.listTool(), k.downloadTool(), k.uploadTool(), k.relayTool())},
-		Section: k.section,
+		Section: feature.Section{Reveals: policy.Hosts, Text: k.section},
 	}
 }
 

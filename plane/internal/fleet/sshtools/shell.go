@@ -10,6 +10,7 @@ import (
 
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/base/text"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/internal/fleet/hosts"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
@@ -31,20 +32,22 @@ type shellArgs struct {
 
 func shellOn(h *squadv1.HostSettings) bool { return h == nil || h.Shell == nil || h.GetShell() }
 
-func atLeastConfirm[A any](string, A) tool.Level { return tool.Confirm }
+// changesHosts are the effects of a tool that can change a host. No setting spares it the card.
+var changesHosts = policy.Effects{Reads: policy.Hosts, Acts: true, Least: policy.Confirm}
 
 func (k kit) shellTool() *tool.Tool {
 	return tool.New(tool.Spec[shellArgs]{
 		Name: "ssh_run",
 		Description: "Run a command in the login shell of SSH hosts, all at once, with no terminal. The operator approves " +
 			"each call, so name every host in one. Where a host has a runnable for the job, use that.",
-		Level: tool.Confirm, Raise: atLeastConfirm[shellArgs],
-		Summary: func(a shellArgs) string { return hosts.List(a.Hosts) + ": " + a.Command },
-		Pin:     k.pinShell, Run: k.runShell,
+		Level: policy.Confirm, Effects: changesHosts,
+		EffectsOf: func(_ policy.Turn, a shellArgs) policy.Effects { return policy.Effects{Hosts: a.Hosts} },
+		Summary:   func(a shellArgs) string { return hosts.List(a.Hosts) + ": " + a.Command },
+		Pin:       k.pinShell, Run: k.runShell,
 	})
 }
 
-func (k kit) pinShell(agent string, a shellArgs) (_ shellArgs, err error) {
+func (k kit) pinShell(_ context.Context, agent string, a shellArgs) (_ shellArgs, err error) {
 	switch {
 	case strings.TrimSpace(a.Command) == "":
 		return a, fault.Invalid.New("the command is empty")

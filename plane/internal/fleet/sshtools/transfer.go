@@ -40,17 +40,27 @@ type transfer struct {
 	say   func(line string)
 }
 
+// watched runs a transfer, and ends it if nothing moves for the fleet's time limit.
+func (k kit) watched(ctx context.Context, say func(line string), fn func(*transfer) error) error {
+	limit := k.Hosts.Timeout()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	stall := time.AfterFunc(limit, func() { cancel(fmt.Errorf("nothing moved for %s", limit)) })
+	defer stall.Stop()
+	err := fn(&transfer{ctx: ctx, alive: func() { stall.Reset(limit) }, say: say})
+	if err != nil && !errors.Is(err, tool.ErrOutcomeUnknown) {
+		err = cmp.Or(context.Cause(ctx), err)
+	}
+	return err
+}
+
 func (k kit) each(ctx context.Context, call tool.Call, hostNames []string, fn func(t *transfer, host string) (part, error)) (tool.Result, error) {
-	say, limit := teller(call), k.Hosts.Timeout()
-	return report(hosts.Each(ctx, k.Hosts, call, hostNames, func(ctx context.Context, host string) (part, error) {
-		ctx, cancel := context.WithCancelCause(ctx)
-		defer cancel(nil)
-		stall := time.AfterFunc(limit, func() { cancel(fmt.Errorf("nothing moved for %s", limit)) })
-		defer stall.Stop()
-		p, err := fn(&transfer{ctx: ctx, alive: func() { stall.Reset(limit) }, say: func(line string) { say(host + ": " + line) }}, host)
-		if err != nil && !errors.Is(err, tool.ErrOutcomeUnknown) {
-			err = cmp.Or(context.Cause(ctx), err)
-		}
+	say := teller(call)
+	return report(hosts.Each(ctx, k.Hosts, call, hostNames, func(ctx context.Context, host string) (p part, err error) {
+		err = k.watched(ctx, func(line string) { say(host + ": " + line) }, func(t *transfer) (err error) {
+			p, err = fn(t, host)
+			return err
+		})
 		return p, err
 	}))
 }

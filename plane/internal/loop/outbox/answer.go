@@ -1,9 +1,9 @@
 package outbox
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/base/store"
@@ -26,12 +26,16 @@ func (o *Outbox) Destinations(origin *squadv1.Origin) []*squadv1.Destination {
 	return []*squadv1.Destination{back}
 }
 
-// Overheard says whether anyone but the operator reads the answer of a turn from this origin.
-func (o *Outbox) Overheard(origin *squadv1.Origin) bool {
-	return slices.ContainsFunc(o.Destinations(origin), func(to *squadv1.Destination) bool {
-		c, _ := o.channel(to)
-		return !to.GetDraft() && (!to.GetOperator() || c.Shared != nil && c.Shared(to))
-	})
+// Audience names the outside thread that reads the answer of a turn from this origin, through
+// however many agents that passes, or returns "" if only the operator does.
+func (o *Outbox) Audience(tx *store.Tx, origin *squadv1.Origin) string {
+	audience := origin.GetAudience()
+	for _, to := range o.Destinations(origin) {
+		if c, err := o.channel(to); err == nil && !to.GetDraft() { // the operator reads a draft first
+			audience = cmp.Or(audience, c.Audience(tx, to))
+		}
+	}
+	return audience
 }
 
 func (o *Outbox) ended(tx *store.Tx, info policy.Turn, end *squadv1.TurnEnd) error {

@@ -3,23 +3,23 @@ package outbox
 import (
 	"slices"
 
-	"github.com/squadplane/squad/plane/internal/core/tool"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
-// Later gives the terms of a turn that carries on from this call's: all that narrows it and where
-// it answers, but none of its approvals.
-func (o *Outbox) Later(call tool.Call) *squadv1.Terms {
-	from := call.Origin.GetTerms()
+// Later returns the terms for a turn that carries on from t, such as a wake-up. That turn answers
+// where t does and has t's restrictions, but none of its standing approvals.
+func (o *Outbox) Later(t policy.Turn) *squadv1.Terms {
+	from := t.Origin.GetTerms()
 	terms := &squadv1.Terms{
-		Deliver: o.Destinations(call.Origin), DraftOnly: from.GetDraftOnly(), Fresh: from.GetFresh(),
+		Deliver: o.Destinations(t.Origin), DraftOnly: from.GetDraftOnly(), Fresh: from.GetFresh(),
 		Chain: from.GetChain(), Hops: from.GetHops(),
 	}
 	if len(from.GetTools()) > 0 {
 		terms.Tools = slices.Concat(from.GetTools(), from.GetApprovedTools())
 	}
 	if terms.GetFresh() {
-		terms.Conversation = call.Conversation
+		terms.Conversation = t.Conversation
 	}
 	return terms
 }

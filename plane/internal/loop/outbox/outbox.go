@@ -4,6 +4,7 @@
 package outbox
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -85,8 +86,9 @@ type Channel struct {
 	Send func(context.Context, *Item) error
 	// Drafts says that Send leaves a draft when To.Draft is set. Without it, it gets no such item.
 	Drafts bool
-	// Shared, if set, says that others read there too, even when it is the operator who is answered.
-	Shared func(to *squadv1.Destination) bool
+	// Audience names those who read at a destination, as "channel:id", or returns "" if only the
+	// operator does. Without it, every destination counts as an outside thread of its own.
+	Audience func(*store.Tx, *squadv1.Destination) string
 	// Check, if set, says why an agent can't deliver there now, such as that nobody is paired.
 	Check func(agent string, to *squadv1.Destination) error
 }
@@ -121,7 +123,14 @@ func New(deps Deps) *Outbox {
 }
 
 // Handle adds a channel. It also gets the items of "name:anything".
-func (o *Outbox) Handle(name string, c Channel) { o.channels[name] = c }
+func (o *Outbox) Handle(name string, c Channel) {
+	if c.Audience == nil {
+		c.Audience = func(_ *store.Tx, to *squadv1.Destination) string {
+			return name + ":" + cmp.Or(to.GetThread(), to.GetRecipient())
+		}
+	}
+	o.channels[name] = c
+}
 
 // OnLost calls fn in the commit that gives up on an item.
 func (o *Outbox) OnLost(fn func(tx *store.Tx, item *Item, cause error) error) {

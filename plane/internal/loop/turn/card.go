@@ -6,12 +6,25 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/base/text"
 	"github.com/squadplane/squad/plane/internal/core/approval"
+	"github.com/squadplane/squad/plane/internal/core/conversation"
 	"github.com/squadplane/squad/plane/internal/core/inbox"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
 func title(verb string, call *squadv1.Call) string {
 	return fmt.Sprintf("%s %s: %s", verb, call.GetTool(), text.Line(call.GetSummary(), 200))
+}
+
+// readers is the end of a card's title that says who else will see what comes of a yes.
+func (t *turn) readers(unshared policy.Private) string {
+	switch {
+	case t.Audience() == "":
+		return ""
+	case unshared == 0:
+		return fmt.Sprintf(" (%s reads the answer)", t.Audience())
+	}
+	return fmt.Sprintf(" (%s reads the answer; not shared there: %s)", t.Audience(), unshared)
 }
 
 func (t *turn) logCard(card *squadv1.Approval) {
@@ -44,7 +57,12 @@ func (t *turn) withhold(review *squadv1.Approval) {
 // editCall checks the operator's arguments as the model's were checked.
 func (r *Runner) editCall(card *squadv1.Approval, arguments string) (*squadv1.Call, error) {
 	call := &squadv1.Call{Id: card.GetCall().GetId(), Tool: card.GetCall().GetTool(), Arguments: arguments}
-	pass, err := r.judge(card.GetAgent(), card.GetOrigin(), call.GetTool(), arguments)
+	head, err := store.Read(r.DB, func(tx *store.Tx) (*squadv1.Cursor, error) { return conversation.Head(tx, card.GetAgent()) })
+	if err != nil {
+		return nil, err
+	}
+	parked := policy.Turn{Agent: card.GetAgent(), Conversation: head.GetConversation(), Seq: card.GetTurn(), Origin: card.GetOrigin()}
+	pass, err := r.Gate.Judge(r.ctx, parked, call.GetTool(), arguments)
 	if err != nil {
 		return nil, err
 	}

@@ -48,7 +48,7 @@ func (t *turn) condense(ctx context.Context) (gained bool, _ error) {
 		if err != nil {
 			return nil, err
 		}
-		return prompt.PlanSummary(tx, head, t.Seq, t.model.Context)
+		return prompt.PlanSummary(tx, head, conversation.ViewOf(t.Turn), t.model.Context)
 	})
 	if err != nil || plan == nil || plan.Tokens < leastOutput {
 		return false, err

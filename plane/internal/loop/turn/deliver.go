@@ -66,35 +66,18 @@ func (r *Runner) Deliver(tx *store.Tx, e inbox.Event) (*squadv1.Receipt, error) 
 // who must not learn what the operator said.
 func (r *Runner) meetCard(tx *store.Tx, rec *record, m *squadv1.Message, typed bool) (taken bool, _ error) {
 	card, _ := approval.Find(tx, rec.Card)
+	from := proto.CloneOf(m.GetOrigin())
+	from.Audience = card.GetOrigin().GetAudience() // only a turn's origin has one
 	switch {
 	case card == nil:
 		return false, nil
 	case !typed:
 		return false, r.Desk.Hurry(tx, card)
-	case !proto.Equal(card.GetOrigin(), m.GetOrigin()):
+	case !proto.Equal(card.GetOrigin(), from):
 		return false, r.Desk.Deny(tx, card, "")
 	}
 	if err := r.Log.Append(tx, card.GetAgent(), &squadv1.Entry{Turn: rec.Turn, Body: &squadv1.Entry_Message{Message: m}}); err != nil {
 		return false, err
 	}
 	return true, r.Desk.Deny(tx, card, m.GetText())
-}
-
-// Opening returns the messages that started the turn that an agent is in.
-func (*Runner) Opening(tx *store.Tx, name string) (opening []*squadv1.Message, _ error) {
-	rec, err := records.Get(tx, store.Name(name))
-	if rec == nil {
-		return nil, err
-	}
-	head, err := conversation.Head(tx, name)
-	if err != nil {
-		return nil, err
-	}
-	err = conversation.Scan(tx, conversation.Span{Conversation: head.GetConversation(), After: rec.Turn - 1}, func(e *squadv1.Entry) bool {
-		if m := e.GetMessage(); m != nil {
-			opening = append(opening, m)
-		}
-		return e.GetMessage() != nil
-	})
-	return opening, err
 }

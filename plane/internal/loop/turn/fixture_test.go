@@ -16,6 +16,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/core/conversation"
 	"github.com/squadplane/squad/plane/internal/core/feature"
 	"github.com/squadplane/squad/plane/internal/core/inbox"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/settings"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/internal/workspace/soul"
@@ -128,12 +129,12 @@ func (p *fixture) addTools() {
 	}
 	echo := func(_ context.Context, a words) (string, error) { return a.Text, nil }
 	add(tool.Spec[words]{Name: "echo"}, echo)
-	add(tool.Spec[words]{Name: "post", Level: tool.Confirm}, echo)
-	add(tool.Spec[words]{Name: "launch", Level: tool.Manual}, echo)
-	add(tool.Spec[words]{Name: "configure", Configures: true}, echo)
-	add(tool.Spec[words]{Name: "peek", Level: tool.Supervised}, func(context.Context, words) (string, error) { return "the safe holds 42", nil })
+	add(tool.Spec[words]{Name: "post", Level: policy.Confirm}, echo)
+	add(tool.Spec[words]{Name: "launch", Level: policy.Manual}, echo)
+	add(tool.Spec[words]{Name: "configure", Effects: policy.Effects{Configures: true}}, echo)
+	add(tool.Spec[words]{Name: "peek", Level: policy.Supervised}, func(context.Context, words) (string, error) { return "the safe holds 42", nil })
 	add(tool.Spec[words]{Name: "load"}, func(_ context.Context, a words) (string, error) { return p.read(a.Text), nil })
-	add(tool.Spec[words]{Name: "save", Writes: true}, func(_ context.Context, a words) (string, error) {
+	add(tool.Spec[words]{Name: "save", Effects: policy.Effects{Writes: true}}, func(_ context.Context, a words) (string, error) {
 		p.write(a.Path, a.Text)
 		return "saved", nil
 	})

@@ -14,6 +14,7 @@ import (
 
 	"github.com/squadplane/squad/plane/internal/base/text"
 	"github.com/squadplane/squad/plane/internal/core/feature"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/internal/core/tool/spill"
 	"github.com/squadplane/squad/plane/internal/model/prompt"
@@ -44,25 +45,31 @@ func (t *turn) move(ctx context.Context, m *prompt.Move) error {
 	}
 
 	// An approved call is judged again, since the settings may have tightened while it waited.
-	pass, err := t.judge(t.Agent, t.Origin, call.GetTool(), call.GetArguments())
+	pass, err := t.Gate.Judge(ctx, t.Turn, call.GetTool(), call.GetArguments())
+	switch {
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case err == nil && approved && pass.Arguments != call.GetArguments():
+		err = errors.New("what it would do has changed since its card was raised; ask again")
+	}
 	if err != nil {
 		t.refuse(m, "Not run: "+err.Error())
 		return nil
 	}
 	call = describe(call, pass)
-	if pass.Level > tool.Autonomous && !approved && !t.standing(pass) {
+	if pass.Card && !approved {
 		asks := pass.Tool.Asks
-		return t.raise(&squadv1.Approval{Kind: prompt.CallCard, Call: call, Editable: !asks, Answerable: asks, Title: cmp.Or(pass.Question(t.Agent), title("run", call))})
+		return t.raise(&squadv1.Approval{Kind: prompt.CallCard, Call: call, Editable: !asks, Answerable: asks, Title: cmp.Or(pass.Question, title("run", call)) + t.readers(pass.Unshared)})
 	}
 
-	t.rec.Wrote = t.rec.Wrote || pass.Tool.Writes
+	t.rec.Wrote = t.rec.Wrote || pass.Effects.Writes
 	t.log(&squadv1.Entry{Body: &squadv1.Entry_Call{Call: call}})
 	t.say(call.GetTool(), call.GetSummary(), false)
 	if err := t.commit(); err != nil {
 		return err
 	}
 	return t.run(ctx, m, pass, func(ctx context.Context, c tool.Call) (tool.Result, error) {
-		if err := t.beforeWrite(ctx, pass.Tool); err != nil {
+		if err := t.beforeWrite(ctx, pass.Effects); err != nil {
 			return tool.Result{}, err
 		}
 		return pass.Run(ctx, c)
@@ -77,8 +84,8 @@ func describe(call *squadv1.Call, pass tool.Pass) *squadv1.Call {
 	}
 }
 
-func (t *turn) beforeWrite(ctx context.Context, target *tool.Tool) error {
-	if !target.Writes || t.prepared {
+func (t *turn) beforeWrite(ctx context.Context, effects policy.Effects) error {
+	if !effects.Writes || t.prepared {
 		return nil
 	}
 	for _, h := range t.hooks {
@@ -95,7 +102,7 @@ func (t *turn) beforeWrite(ctx context.Context, target *tool.Tool) error {
 // collect fetches the result of a call that began before a restart. It is never run again.
 func (t *turn) collect(ctx context.Context, m *prompt.Move) error {
 	call := m.Started.GetCall()
-	pass, err := t.Gate.Reopen(t.Agent, call.GetTool(), call.GetArguments())
+	pass, err := t.Gate.Reopen(t.Turn, call.GetTool(), call.GetArguments())
 	if err != nil {
 		t.result(m, &squadv1.Result{Outcome: squadv1.CallOutcome_CALL_OUTCOME_INTERRUPTED, Text: unknownOutcome})
 		return nil
@@ -113,8 +120,8 @@ func (t *turn) abandon(ctx context.Context, m *prompt.Move, why *ending) {
 // run invokes a call that has been logged, and logs its result.
 func (t *turn) run(ctx context.Context, m *prompt.Move, pass tool.Pass, invoke func(context.Context, tool.Call) (tool.Result, error)) error {
 	call := tool.Call{
-		ID:    fmt.Sprintf("%d-%d", t.Conversation, m.Started.GetSeq()),
-		Agent: t.Agent, Conversation: t.Conversation, Origin: t.Origin,
+		ID:   fmt.Sprintf("%d-%d", t.Conversation, m.Started.GetSeq()),
+		Turn: t.Turn, Verdict: pass.Verdict,
 		Approved: m.Card != nil, Answer: m.Card.GetReason(), Vision: t.model != nil && t.model.Target.Vision, Stream: t.streamer(),
 	}
 	out, err := invoke(ctx, call)
@@ -144,21 +151,20 @@ func (t *turn) run(ctx context.Context, m *prompt.Move, pass tool.Pass, invoke f
 		result.Remark = prompt.EditRemark(m)
 	}
 	t.checkRepeat(m, result)
-	reviewed := pass.Level == tool.Supervised
-	t.shorten(ctx, call.ID, result, !reviewed)
+	t.shorten(ctx, call.ID, result, !pass.Review)
 	if result.GetOutcome() != squadv1.CallOutcome_CALL_OUTCOME_OK {
 		t.say(pass.Tool.Name, fmt.Sprintf("after %s: %s", show.Duration(result.GetElapsed().AsDuration()), text.Tail(result.GetText(), 300)), true)
 	}
 	t.result(m, result)
 	t.rec.Crashes = 0
 
-	if !reviewed {
+	if !pass.Review {
 		if out.Ends && result.GetOutcome() == squadv1.CallOutcome_CALL_OUTCOME_OK {
 			return answered(result.GetText())
 		}
 		return nil
 	}
-	review := &squadv1.Approval{Kind: prompt.ResultCard, Call: m.Started.GetCall(), Detail: result.GetText(), Title: title("see the result of", m.Started.GetCall())}
+	review := &squadv1.Approval{Kind: prompt.ResultCard, Call: m.Started.GetCall(), Detail: result.GetText(), Title: title("see the result of", m.Started.GetCall()) + t.readers(0)}
 	if cause != nil && !errors.Is(cause, tool.ErrSuspended) {
 		t.withhold(review)
 		return nil

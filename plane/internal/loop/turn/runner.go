@@ -52,6 +52,8 @@ type Deps struct {
 	Gate     *tool.Gate
 	Models   *catalog.Catalog
 	Sender   Sender
+	// Audience names the outside thread that reads the answer of a turn from an origin, or returns "".
+	Audience func(*store.Tx, *squadv1.Origin) string
 }
 
 // Runner gives each agent with work to do one goroutine, its owner.
@@ -59,7 +61,6 @@ type Runner struct {
 	Deps
 	hooks    []feature.Hooks
 	sections []feature.Section
-	sending  []string
 	windows  prompt.Cache
 	// retrying says that the timer for turns whose account is empty is set.
 	retrying atomic.Bool
@@ -113,7 +114,7 @@ func New(deps Deps) *Runner {
 // Install adds a feature's hooks and its section of the system prompt. Call it before Start.
 func (r *Runner) Install(f feature.Feature) {
 	r.hooks = append(r.hooks, f.Hooks)
-	if f.Section != nil {
+	if f.Section.Text != nil {
 		r.sections = append(r.sections, f.Section)
 	}
 }

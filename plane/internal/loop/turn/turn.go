@@ -62,7 +62,9 @@ func (r *Runner) work(ctx context.Context, name string) error {
 	if err != nil || t == nil {
 		return err
 	}
-	defer func() { r.windows.Put(name, t.window) }()
+	if t.Audience() == "" { // the cache is for the operator's view
+		defer func() { r.windows.Put(name, t.window) }()
+	}
 
 	t.cancelled = ctx.Done()
 	err = t.drive(ctx)
@@ -116,10 +118,12 @@ func (r *Runner) begin(name string) (t *turn, err error) {
 			return err
 		}
 		info := policy.Turn{Agent: name, Conversation: head.GetConversation(), Seq: head.GetSeq() + 1, Origin: taken[0].GetOrigin()}
+		info.Origin.Audience = r.Audience(tx, info.Origin)
 		t = r.newTurn(info, newRecord(info.Seq))
 		t.rec.Return = left
 		entries := make([]*squadv1.Entry, len(taken))
 		for i, m := range taken {
+			m.Origin = info.Origin
 			entries[i] = &squadv1.Entry{Turn: info.Seq, Body: &squadv1.Entry_Message{Message: m}}
 		}
 		return errors.Join(r.save(tx, name, t.rec), r.Log.Append(tx, name, entries...))
@@ -143,6 +147,7 @@ func (r *Runner) resume(name string) (*turn, error) {
 			return nil, err
 		}
 		t := r.newTurn(policy.Turn{Agent: name, Conversation: head.GetConversation(), Seq: rec.Turn, Origin: first.GetMessage().GetOrigin()}, rec)
+		t.Origin.Audience = r.Audience(tx, t.Origin) // someone may have become a guest while it was parked
 		if t.step, err = prompt.LastStep(tx, head, rec.Turn); err != nil {
 			return nil, err
 		}
@@ -205,16 +210,20 @@ func (t *turn) prepare() (err error) {
 	if t.model, err = t.Models.For(t.Agent); err != nil {
 		return err
 	}
+	closed := t.Closed(t.Settings.Current())
 	t.prefix = llm.Prefix{
-		Tools: t.offered(t.Agent), ParallelCalls: t.limits.parallel,
+		Tools: t.offered(closed), ParallelCalls: t.limits.parallel,
 		CacheKey: fmt.Sprintf("%s-%d", t.DB.PlaneID(), t.Conversation),
 	}
 	err = t.DB.View(func(tx *store.Tx) (err error) {
-		t.prefix.System, err = t.system(tx, t.Agent, t.limits.parallel)
+		t.prefix.System, err = t.system(tx, closed)
 		return err
 	})
 	if err != nil {
 		return err
+	}
+	if t.Audience() != "" {
+		return t.openWindow(nil)
 	}
 	return t.openWindow(t.windows.Take(t.Agent))
 }
@@ -226,7 +235,7 @@ func (t *turn) openWindow(old *prompt.Window) (err error) {
 		if err != nil {
 			return nil, err
 		}
-		return prompt.Open(tx, old, head, t.model.Target, t.prefix)
+		return prompt.Open(tx, old, head, conversation.ViewOf(t.Turn), t.model.Target, t.prefix)
 	})
 	if err != nil {
 		t.window = nil

@@ -157,7 +157,7 @@ func TestAgentsFollowSettingsKeysAndTheCommand(t *testing.T) {
 	posted("small")
 
 	for name, allowed := range map[string]bool{"Small": true, "gpt-5.5": false, "default": false, "small x": false} {
-		if _, err := row.Ask.Judge(call(name)); (err == nil) != allowed {
+		if _, err := row.Ask.Effects(call(name)); (err == nil) != allowed {
 			t.Errorf("an agent asks for %q: %v", name, err)
 		}
 	}

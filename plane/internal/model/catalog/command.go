@@ -7,7 +7,7 @@ import (
 
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/core/command"
-	"github.com/squadplane/squad/plane/internal/core/tool"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/proto/show"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
@@ -20,7 +20,7 @@ func (c *Catalog) Commands() []command.Command {
 	return []command.Command{{
 		Name: "model", Usage: "[name]", Summary: "what it thinks with, and what else it could",
 		Run: c.run, Complete: c.complete,
-		Ask: command.Ask{May: "another of the models that the operator configured", Judge: c.judge},
+		Ask: command.Ask{May: "another of the models that the operator configured", Effects: c.effects},
 	}}
 }
 
@@ -101,10 +101,10 @@ func (c *Catalog) complete(call command.Call) []*squadv1.Completion {
 	return words
 }
 
-func (c *Catalog) judge(call command.Call) (tool.Level, error) {
+func (c *Catalog) effects(call command.Call) (policy.Effects, error) {
 	models := c.cfg.Current().GetModels()
 	if _, ok := spelled(models, strings.TrimSpace(call.Rest)); !ok {
-		return tool.Autonomous, fmt.Errorf("an agent may move only to a configured model; %s", show.Hint(call.Rest, sortedKeys(models)))
+		return policy.Effects{}, fmt.Errorf("an agent may move only to a configured model; %s", show.Hint(call.Rest, sortedKeys(models)))
 	}
-	return tool.Autonomous, nil
+	return policy.Effects{Adjusts: true}, nil
 }

@@ -20,12 +20,15 @@ type material struct {
 	rewritten uint64
 }
 
-func load(tx *store.Tx, at *squadv1.Cursor) (*material, error) {
+func load(tx *store.Tx, at *squadv1.Cursor, view conversation.View) (*material, error) {
 	id := at.GetConversation()
 	m := &material{dropped: conversation.Dropped(tx, id)}
-	err := conversation.Scan(tx, conversation.Span{Conversation: id, Before: at.GetSeq() + 1}, func(e *squadv1.Entry) bool {
+	err := view.Back(tx, at, func(e *squadv1.Entry) bool {
 		if e.GetSeq() < m.summary.GetSummary().GetTailStart() {
 			return false
+		}
+		if e.GetSummary() != nil && e.GetSummary().GetAudience() != view.Audience {
+			return true // it condenses another view
 		}
 		if e.GetSummary() != nil && m.summary == nil {
 			m.summary = e
@@ -41,11 +44,14 @@ func load(tx *store.Tx, at *squadv1.Cursor) (*material, error) {
 		return m, err
 	}
 	summary := m.summary.GetSummary()
-	if n := summary.GetHeadEnd(); n > 0 {
-		if m.head, err = conversation.List(tx, conversation.Span{Conversation: id, Limit: int(n)}); err != nil {
-			return nil, err
-		}
+	err = view.Back(tx, &squadv1.Cursor{Conversation: id, Seq: summary.GetHeadEnd()}, func(e *squadv1.Entry) bool {
+		m.head = append(m.head, e)
+		return true
+	})
+	if err != nil {
+		return nil, err
 	}
+	slices.Reverse(m.head)
 	for _, seq := range summary.GetKept() {
 		e, err := conversation.Get(tx, id, seq)
 		if err != nil {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/squadplane/squad/plane/internal/base/store"
+	"github.com/squadplane/squad/plane/internal/core/conversation"
 	"github.com/squadplane/squad/plane/internal/core/tool/spill"
 	"github.com/squadplane/squad/plane/internal/model/llm"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
@@ -38,11 +39,11 @@ type Plan struct {
 	Tokens int64
 }
 
-// PlanSummary picks the middle of a conversation for a model whose context has so many tokens.
+// PlanSummary picks the middle of a view of a conversation, for a model whose context has so many tokens.
 // The messages of the turn in progress, if there is one, are never condensed. It returns nil if
 // there is no middle.
-func PlanSummary(tx *store.Tx, head *squadv1.Cursor, turn uint64, contextTokens int64) (*Plan, error) {
-	m, err := load(tx, head)
+func PlanSummary(tx *store.Tx, head *squadv1.Cursor, view conversation.View, contextTokens int64) (*Plan, error) {
+	m, err := load(tx, head, view)
 	if err != nil {
 		return nil, err
 	}
@@ -52,7 +53,7 @@ func PlanSummary(tx *store.Tx, head *squadv1.Cursor, turn uint64, contextTokens 
 	// says that it has less context than the settings claim.
 	room := min(int(contextTokens)*bytesPerToken, size(items...))
 
-	plan := &Plan{Summary: &squadv1.Summary{}}
+	plan := &Plan{Summary: &squadv1.Summary{Audience: view.Audience}}
 	if earlier := m.summary.GetSummary(); earlier != nil && !m.dropped[m.summary.GetSeq()] {
 		plan.Earlier = earlier.GetText()
 	}
@@ -69,7 +70,7 @@ func PlanSummary(tx *store.Tx, head *squadv1.Cursor, turn uint64, contextTokens 
 			candidates = append(candidates, it.entry)
 		}
 	}
-	plan.Summary.Kept = keep(candidates, turn, max(room*keptShare/100, min(keptMessage, room/4)))
+	plan.Summary.Kept = keep(candidates, view.Turn, max(room*keptShare/100, min(keptMessage, room/4)))
 	for _, it := range middle {
 		if !slices.Contains(plan.Summary.GetKept(), it.entry.GetSeq()) {
 			plan.Tokens += int64(size(it)) / bytesPerToken

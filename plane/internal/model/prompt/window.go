@@ -33,11 +33,11 @@ type Window struct {
 	prefixSize int64
 }
 
-// Open returns the window on the log up to head. It brings old, which may be nil, up to date if
-// it can, and otherwise starts afresh.
-func Open(tx *store.Tx, old *Window, head *squadv1.Cursor, target llm.Target, prefix llm.Prefix) (*Window, error) {
-	id := identify(target, prefix)
-	if old != nil && old.prefix == id && old.at.GetConversation() == head.GetConversation() {
+// Open returns the window on a view of the log, up to head. It brings old, which may be nil, up to
+// date if it can, and otherwise starts afresh.
+func Open(tx *store.Tx, old *Window, head *squadv1.Cursor, view conversation.View, target llm.Target, prefix llm.Prefix) (*Window, error) {
+	id := identify(view.Audience, target, prefix)
+	if old != nil && view.Audience == "" && old.prefix == id && old.at.GetConversation() == head.GetConversation() {
 		usable := true
 		err := conversation.Scan(tx, conversation.Span{Conversation: head.GetConversation(), After: old.at.GetSeq()}, func(e *squadv1.Entry) bool {
 			if usable = !rewrites(e); usable {
@@ -50,7 +50,7 @@ func Open(tx *store.Tx, old *Window, head *squadv1.Cursor, target llm.Target, pr
 			return old, err
 		}
 	}
-	m, err := load(tx, head)
+	m, err := load(tx, head, view)
 	if err != nil {
 		return nil, err
 	}
@@ -67,10 +67,11 @@ func Open(tx *store.Tx, old *Window, head *squadv1.Cursor, target llm.Target, pr
 	return w, nil
 }
 
-// identify hashes the target into the high half, and the prefix with it into the low.
-func identify(target llm.Target, prefix llm.Prefix) uint64 {
+// identify hashes what a count of tokens depends on. The high half stands for the model and whose
+// history it was given, and the low half for those and the prefix.
+func identify(audience string, target llm.Target, prefix llm.Prefix) uint64 {
 	h := fnv.New32a()
-	fmt.Fprintln(h, target)
+	fmt.Fprintf(h, "%v\n%s", target, audience)
 	high := uint64(h.Sum32()) << 32
 	fmt.Fprintln(h, prefix.ParallelCalls, prefix.System)
 	for _, t := range prefix.Tools {

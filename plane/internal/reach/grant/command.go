@@ -11,7 +11,7 @@ import (
 
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/core/command"
-	"github.com/squadplane/squad/plane/internal/core/tool"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
@@ -25,8 +25,8 @@ func (g *Grants) Command() command.Command {
 		Summary: "the hosts it may reach; open or close one",
 		Run:     g.run, Complete: g.complete,
 		Ask: command.Ask{
-			May:   "open one host, or a registry (" + strings.Join(presetNames(), ", ") + "), if the operator says yes; add read when reading is enough",
-			Judge: g.judge, Tell: true,
+			May:     "open one host, or a registry (" + strings.Join(presetNames(), ", ") + "), if the operator says yes; add read when reading is enough",
+			Effects: g.effects, Tell: true,
 		},
 	}
 }
@@ -55,22 +55,27 @@ func parseCall(c command.Call) (o Opening, drop bool, err error) {
 	return o, drop, nil
 }
 
-func (g *Grants) judge(c command.Call) (tool.Level, error) {
+func (g *Grants) effects(c command.Call) (policy.Effects, error) {
+	// Every answer tells the agent what is open to it.
+	effects := policy.Effects{Reads: policy.Settings | policy.Keys}
 	o, drop, err := parseCall(c)
 	if err != nil {
-		return tool.Autonomous, nil // it only lists, or fails
+		return effects, nil // it only lists, or fails
 	}
 	if drop || o.Agent == "" || o.Private {
-		return 0, errors.New("closing a host, opening one for every agent and letting a name be private stay with the operator")
+		return effects, errors.New("closing a host, opening one for every agent and letting a name be private stay with the operator")
 	}
 	wanted, err := o.wanted()
 	if err != nil {
-		return tool.Autonomous, nil // it only fails
+		return effects, nil // it only fails
 	}
 	if addr, _ := netip.ParseAddr(wanted[0].host); wanted[0].anybodys() || addr.IsLinkLocalUnicast() {
-		return 0, fmt.Errorf("%s is too much to open with one key", wanted[0].host)
+		return effects, fmt.Errorf("%s is too much to open with one key", wanted[0].host)
 	}
-	return g.Level(o), nil
+	if !g.IsOpen(o) {
+		effects.Adjusts, effects.Least = true, policy.Confirm
+	}
+	return effects, nil
 }
 
 func (g *Grants) run(_ context.Context, c command.Call) (string, error) {

@@ -18,6 +18,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/core/dialer"
 	"github.com/squadplane/squad/plane/internal/core/feature"
 	"github.com/squadplane/squad/plane/internal/core/feed"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/secret"
 	"github.com/squadplane/squad/plane/internal/core/settings"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
@@ -86,8 +87,8 @@ func New(deps Deps) (*Grants, error) {
 	g.Secrets.InUse(g.keys)
 	g.Agents.Hook(agent.Hooks{Remove: g.forget})
 	g.Feature = feature.Feature{
-		Commands: []command.Command{g.Command()}, Section: g.section, Hooks: feature.Hooks{Begin: g.begin, RoundTrips: g.tally.roundTrips},
-		Facts: []feature.Fact{{Label: "reach", Tell: g.Describe}}, Service: g.Register,
+		Commands: []command.Command{g.Command()}, Section: feature.Section{Text: g.section}, Hooks: feature.Hooks{Begin: g.begin, RoundTrips: g.tally.roundTrips},
+		Facts: []feature.Fact{{Label: "reach", Reveals: policy.Settings | policy.Keys, Tell: g.Describe}}, Service: g.Register,
 	}
 	return g, g.load()
 }

@@ -11,7 +11,6 @@ import (
 
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/core/dialer"
-	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/proto/show"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
@@ -96,27 +95,6 @@ func (g *Grants) IsOpen(o Opening) bool {
 	return err == nil && !slices.ContainsFunc(wanted, func(want *Grant) bool {
 		return !slices.ContainsFunc(held, func(have *Grant) bool { return have.covers(want) })
 	})
-}
-
-// Level and Admit make a tool's call the one-key question "open this host?". Return Level from
-// the tool's Raise: if the host is shut, the turn waits on a card, and goes on once it is answered.
-func (g *Grants) Level(o Opening) tool.Level {
-	if g.IsOpen(o) {
-		return tool.Autonomous
-	}
-	return tool.Confirm
-}
-
-// Admit opens what the operator has said yes to, for good. Call it at the start of the tool's Run.
-func (g *Grants) Admit(call tool.Call, o Opening) error {
-	if g.IsOpen(o) {
-		return nil
-	}
-	if !call.Approved {
-		return fault.Refused.New("%.200s is not open; ask again, and the operator will be asked", o.Target)
-	}
-	_, err := g.Open(o)
-	return err
 }
 
 // Open adds grants, or adds the agent to like ones, and returns them.

@@ -12,14 +12,26 @@ func (g *Grants) claimed(agent string, t Target, req *http.Request) bool {
 	return slices.ContainsFunc(g.rules, func(r Rule) bool { return r.Claim(agent, t, req) != nil })
 }
 
-// Decides reports whether a GET needs no further leave: a grant allows it, or a rule answers it.
-func (g *Grants) Decides(agent string, u *url.URL) bool {
+// Decides reports whether a GET needs no further leave, because a grant allows it or a rule answers
+// it, and if so whether it would go with a key or to a private network.
+func (g *Grants) Decides(agent string, u *url.URL) (decided, private bool) {
 	t, err := TargetOf(u)
 	if err != nil {
-		return false
+		return false, false
 	}
-	_, err = match(g.held(agent), t, http.MethodGet)
-	return err == nil || g.claimed(agent, t, &http.Request{Method: http.MethodGet, URL: t.URL(u.RawQuery), Header: http.Header{}, Body: http.NoBody})
+	if g.claimed(agent, t, &http.Request{Method: http.MethodGet, URL: t.URL(u.RawQuery), Header: http.Header{}, Body: http.NoBody}) {
+		return true, true
+	}
+	grant, err := match(g.held(agent), t, http.MethodGet)
+	return err == nil, err == nil && grant.private()
+}
+
+// private reports whether the grant gives more than anybody on the internet has.
+func (g *Grant) private() bool { return g.Key != "" || g.Private }
+
+// HasPrivate reports whether an agent can reach anything with a key, or on a private network.
+func (g *Grants) HasPrivate(agent string) bool {
+	return slices.ContainsFunc(g.held(agent), (*Grant).private) || slices.ContainsFunc(g.rules, func(r Rule) bool { return r.Serves(agent) })
 }
 
 // Read is Transport for a GET that the plane makes for an agent. Without a key, it honours

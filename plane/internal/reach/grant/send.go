@@ -17,6 +17,8 @@ import (
 type Rule interface {
 	// Watches reports whether the rule may claim requests to the target's host and port.
 	Watches(agent string, t Target) bool
+	// Serves reports whether the rule gives the agent anything, which it does with a key.
+	Serves(agent string) bool
 	// Claim returns what answers a request in place of the grants, or nil. It does not read the body.
 	Claim(agent string, t Target, req *http.Request) Sender
 }

@@ -10,8 +10,8 @@ import (
 
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/core/command"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/settings"
-	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/proto/show"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
@@ -29,7 +29,7 @@ func (p *Ports) Command() command.Command {
 	return command.Command{
 		Name: "serve", Usage: "[PORT|stop PORT]", Summary: "open a port of its sandbox on the machine you are sitting at",
 		Run: p.run, Complete: p.complete,
-		Ask: command.Ask{May: "opening a port from 1024 up on the operator's machine, or closing one that it asked for", Judge: p.judge},
+		Ask: command.Ask{May: "opening a port from 1024 up on the operator's machine, or closing one that it asked for", Effects: p.effects},
 	}
 }
 
@@ -115,22 +115,23 @@ func (p *Ports) Numbers(agent string) (numbers []string) {
 	return numbers
 }
 
-func (p *Ports) judge(call command.Call) (tool.Level, error) {
+func (p *Ports) effects(call command.Call) (policy.Effects, error) {
 	t, stop, err := parse(call)
 	p.mu.Lock()
 	operators := p.ports[t] != nil && !p.ports[t].asked
 	p.mu.Unlock()
 	switch {
 	case err != nil, t.port == 0: // Running it only says how things stand, or what is wrong.
+		return policy.Effects{}, nil
 	case stop && operators:
-		return tool.Autonomous, errors.New("you opened that port, so closing it stays with you")
+		return policy.Effects{}, errors.New("you opened that port, so closing it stays with you")
 	case stop:
 	case t.port < show.FirstUserPort:
-		return tool.Autonomous, fmt.Errorf("%d is a privileged port", t.port)
+		return policy.Effects{}, fmt.Errorf("%d is a privileged port", t.port)
 	case slices.Contains(servicePorts, t.port), p.inSettings(t.port):
-		return tool.Confirm, nil
+		return policy.Effects{Adjusts: true, Least: policy.Confirm}, nil
 	}
-	return tool.Autonomous, nil
+	return policy.Effects{Adjusts: true}, nil
 }
 
 // inSettings reports whether the settings name an address with this port. The plane may share the

@@ -21,6 +21,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/core/command"
 	"github.com/squadplane/squad/plane/internal/core/feature"
 	"github.com/squadplane/squad/plane/internal/core/feed"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/sandboxes"
 	"github.com/squadplane/squad/plane/internal/core/settings"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
@@ -95,7 +96,7 @@ func New(deps Deps) (feature.Feature, error) {
 	})
 	return feature.Feature{
 		Commands: []command.Command{p.Command()}, Service: p.Register,
-		Facts: []feature.Fact{{Label: "served ports", Tell: func(agent string) string { return strings.Join(p.Numbers(agent), ", ") }}},
+		Facts: []feature.Fact{{Label: "served ports", Reveals: policy.Workspace, Tell: func(agent string) string { return strings.Join(p.Numbers(agent), ", ") }}},
 	}, err
 }
 

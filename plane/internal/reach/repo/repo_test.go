@@ -44,6 +44,16 @@ func TestARestraintYieldsOnlyToAPermit(t *testing.T) {
 	}
 }
 
+func TestRestraintsAddUp(t *testing.T) {
+	r := &Repos{}
+	for _, restrained := range []string{"worker", "scout"} {
+		r.Restrain(func(agent string) string { return map[string]string{restrained: "not " + agent}[agent] })
+	}
+	if got := r.restraint("worker") + ", " + r.restraint("scout") + r.restraint("other"); got != "not worker, not scout" {
+		t.Error(got)
+	}
+}
+
 func FuzzReadPush(f *testing.F) {
 	packet := func(s string) string { return fmt.Sprintf("%04x%s", len(s)+4, s) }
 	ids := strings.Repeat("0", 40) + " " + strings.Repeat("a", 40)

@@ -21,6 +21,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/core/agent"
 	"github.com/squadplane/squad/plane/internal/core/command"
 	"github.com/squadplane/squad/plane/internal/core/feature"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/secret"
 	"github.com/squadplane/squad/plane/internal/core/settings"
 	"github.com/squadplane/squad/plane/internal/reach/grant"
@@ -65,8 +66,8 @@ func New(deps Deps) (*Repos, error) {
 	r.Grants.AddRule(r)
 	r.Secrets.InUse(r.keys)
 	r.Feature = feature.Feature{
-		Commands: []command.Command{r.Command()}, Section: r.section,
-		Facts: []feature.Fact{{Label: "repositories", Tell: r.Describe}}, Service: r.Register,
+		Commands: []command.Command{r.Command()}, Section: feature.Section{Reveals: policy.Keys, Text: r.section},
+		Facts: []feature.Fact{{Label: "repositories", Reveals: policy.Keys, Tell: r.Describe}}, Service: r.Register,
 	}
 	return r, r.load()
 }

@@ -21,6 +21,9 @@ func (r *Repos) Watches(agent string, t grant.Target) bool {
 	return slices.ContainsFunc(r.Held(agent), func(repo *Repo) bool { return sameHost(t, repo.git) || sameHost(t, repo.api) })
 }
 
+// Serves implements grant.Rule.
+func (r *Repos) Serves(agent string) bool { return len(r.Held(agent)) > 0 }
+
 func sameHost(a, b grant.Target) bool { return a.Host == b.Host && a.Port == b.Port }
 
 // below returns what follows a prefix in a path, read as loosely as any server might: what is

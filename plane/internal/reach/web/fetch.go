@@ -7,11 +7,12 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"slices"
 	"strings"
 
+	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/base/text"
 	"github.com/squadplane/squad/plane/internal/core/dialer"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/internal/reach/grant"
 )
@@ -31,30 +32,42 @@ func (w *web) fetchTool() *tool.Tool {
 		Name: fetchName,
 		Description: "Read a web page or text file as text. A host that is open to you or that the operator named, " +
 			"and an address from a search, are read at once; for any other, the operator is asked first.",
-		Summary: func(args fetchArgs) string { return args.URL },
-		Raise: func(agent string, args fetchArgs) tool.Level {
-			if o := w.needs(agent, args); o != nil {
-				return w.Grants.Level(*o)
-			}
-			return tool.Autonomous
-		},
+		Summary:    func(args fetchArgs) string { return args.URL },
+		AlwaysAsks: "a host that is not open", EffectsOf: w.effects,
 		Question: w.question,
 		Run:      w.fetch,
 	})
 }
 
-// needs returns what has to be open for a call, or nil if nothing more does.
-func (w *web) needs(agent string, args fetchArgs) *grant.Opening {
-	a, err := parseAddress(args.URL)
-	if err != nil || !args.Private && (w.Grants.Decides(agent, a.url()) || w.vouched(agent, a)) {
-		return nil
+func (w *web) effects(t policy.Turn, args fetchArgs) (e policy.Effects) {
+	if w.needs(t, args) != nil {
+		e.Least = policy.Confirm
 	}
-	return &grant.Opening{Agent: agent, Target: a.Scheme + "://" + a.Authority(), ReadOnly: true, Private: args.Private || dialer.PlainlyPrivate(a.Host)}
+	if a, err := parseAddress(args.URL); err == nil {
+		if _, private := w.Grants.Decides(t.Agent, a.url()); private || args.Private || dialer.PlainlyPrivate(a.Host) {
+			e.Reads = policy.Keys
+		}
+	}
+	return e
 }
 
-func (w *web) question(agent string, args fetchArgs) string {
-	o := w.needs(agent, args)
-	if o == nil || w.Grants.IsOpen(*o) {
+// needs returns what has to be opened for a call, or nil if nothing does.
+func (w *web) needs(t policy.Turn, args fetchArgs) *grant.Opening {
+	a, err := parseAddress(args.URL)
+	if err != nil {
+		return nil
+	}
+	decided, _ := w.Grants.Decides(t.Agent, a.url())
+	o := grant.Opening{Agent: t.Agent, Target: a.Scheme + "://" + a.Authority(), ReadOnly: true, Private: args.Private || dialer.PlainlyPrivate(a.Host)}
+	if !args.Private && (decided || w.vouched(t, a)) || w.Grants.IsOpen(o) {
+		return nil
+	}
+	return &o
+}
+
+func (w *web) question(t policy.Turn, args fetchArgs) string {
+	o := w.needs(t, args)
+	if o == nil {
 		return ""
 	}
 	a, _ := parseAddress(args.URL) // needs has read it
@@ -70,13 +83,13 @@ func (w *web) fetch(ctx context.Context, call tool.Call, args fetchArgs) (tool.R
 	if err != nil {
 		return tool.Result{}, err
 	}
-	// An approval given ahead to a whole turn covers public pages, and opens nothing for later.
-	ahead := slices.Contains(call.Origin.GetTerms().GetApprovedTools(), fetchName)
-	switch o := w.needs(call.Agent, args); {
+	switch o := w.needs(call.Turn, args); {
 	case o == nil:
-	case !ahead:
-		err = w.Grants.Admit(call, *o)
-	case o.Private && !w.Grants.IsOpen(*o):
+	case call.Approved:
+		_, err = w.Grants.Open(*o)
+	case !call.Standing: // it was closed after the call was judged
+		err = fault.Refused.New("%.200s is not open; ask again, and the operator will be asked", o.Target)
+	case o.Private: // a standing approval covers public pages, and opens nothing for later
 		err = fmt.Errorf("%s is private, and this turn cannot ask; the operator can open it with /reach %[1]s read private", a.Authority())
 	}
 	if err != nil {
@@ -86,7 +99,7 @@ func (w *web) fetch(ctx context.Context, call tool.Call, args fetchArgs) (tool.R
 	timed, cancel := context.WithTimeout(ctx, l.timeout)
 	defer cancel()
 	page := ""
-	resp, last, err := w.follow(timed, call.Agent, a, ahead)
+	resp, last, err := w.follow(timed, call, a)
 	if err == nil {
 		defer resp.Body.Close()
 		page, err = read(resp, last, l.bytes)
@@ -104,15 +117,19 @@ func (w *web) fetch(ctx context.Context, call tool.Call, args fetchArgs) (tool.R
 }
 
 // follow gets an address, judging each redirect as if it had been asked for. It returns the last one tried.
-func (w *web) follow(ctx context.Context, agent string, a address, anyPublic bool) (*http.Response, address, error) {
+func (w *web) follow(ctx context.Context, call tool.Call, a address) (*http.Response, address, error) {
 	trusted := "" // a site that is vouched for may move its own pages
 	for hop := 0; hop <= maxRedirects; hop++ {
-		vouched := anyPublic || a.site() == trusted
-		if !vouched && !w.Grants.Decides(agent, a.url()) {
-			if vouched = w.vouched(agent, a); vouched {
+		vouched := call.Standing || a.site() == trusted
+		decided, private := w.Grants.Decides(call.Agent, a.url())
+		if private && call.Withheld.Has(policy.Keys) {
+			return nil, a, fmt.Errorf("the page redirects to %s, which is not public; fetch that address, and the operator will be asked", a)
+		}
+		if !vouched && !decided {
+			if vouched = w.vouched(call.Turn, a); vouched {
 				trusted = a.site()
 			} else if hop > 0 {
-				w.Grants.Report(agent, fmt.Sprintf("denied a redirect to %s — %s", a.Authority(), grant.NoHost))
+				w.Grants.Report(call.Agent, fmt.Sprintf("denied a redirect to %s — %s", a.Authority(), grant.NoHost))
 				return nil, a, fmt.Errorf("the page redirects to %s, which is not open; fetch that address, and the operator will be asked", a)
 			}
 		}
@@ -121,7 +138,7 @@ func (w *web) follow(ctx context.Context, agent string, a address, anyPublic boo
 			return nil, a, err
 		}
 		req.Header = http.Header{"User-Agent": {userAgent}, "Accept": {"text/html, text/*;q=0.9, */*;q=0.8"}, "Accept-Encoding": {"gzip"}}
-		resp, err := w.Grants.Read(agent, req, vouched)
+		resp, err := w.Grants.Read(call.Agent, req, vouched)
 		if err != nil || resp.StatusCode/100 != 3 || resp.Header.Get("Location") == "" {
 			return resp, a, err
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/text"
 	"github.com/squadplane/squad/plane/internal/core/conversation"
 	"github.com/squadplane/squad/plane/internal/core/dialer"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/reach/grant"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
@@ -53,21 +54,21 @@ func (a address) String() string { return a.url().String() }
 // site is the same for http and https on their usual ports, and with or without www.
 func (a address) site() string { return strings.TrimPrefix(a.Authority(), "www.") }
 
-// vouched reports whether the operator named the address's site in the agent's conversation, or a
+// vouched reports whether the operator named the address's site in what the turn can see, or a
 // search just returned the very address. Either way the agent did not choose who gets the request.
-func (w *web) vouched(agent string, a address) bool {
+func (w *web) vouched(t policy.Turn, a address) bool {
 	if dialer.PlainlyPrivate(a.Host) {
 		return false
 	}
 	// One that borrows its reach is instructed by another agent, whose word opens nothing.
-	borrows := w.Grants.Lender(agent) != ""
+	borrows := w.Grants.Lender(t.Agent) != ""
 	found, searches, line := false, 0, "\n"+a.String()+"\n"
 	err := w.DB.View(func(tx *store.Tx) error {
-		head, err := conversation.Head(tx, agent)
+		head, err := conversation.Head(tx, t.Agent)
 		if err != nil {
 			return err
 		}
-		return conversation.Scan(tx, conversation.Span{Conversation: head.GetConversation(), Before: head.GetSeq() + 1}, func(e *squadv1.Entry) bool {
+		return conversation.ViewOf(t).Back(tx, head, func(e *squadv1.Entry) bool {
 			switch from, result := e.GetMessage().GetOrigin(), e.GetResult(); {
 			case from.AtSocket(), from.Instructs() && !borrows:
 				found = names(e.GetMessage().GetText(), a.site())

@@ -15,8 +15,10 @@ import (
 	"github.com/squadplane/squad/plane/internal/core/agent"
 	"github.com/squadplane/squad/plane/internal/core/approval"
 	"github.com/squadplane/squad/plane/internal/core/command"
+	"github.com/squadplane/squad/plane/internal/core/conversation"
 	"github.com/squadplane/squad/plane/internal/core/feature"
 	"github.com/squadplane/squad/plane/internal/core/inbox"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/settings"
 	"github.com/squadplane/squad/plane/internal/core/spend"
 	"github.com/squadplane/squad/plane/internal/core/tool"
@@ -34,11 +36,8 @@ type Deps struct {
 	Agents   *agent.Registry
 	Meter    *spend.Meter
 	Desk     *approval.Desk
-	Turns    interface {
-		inbox.Deliverer
-		Opening(*store.Tx, string) ([]*squadv1.Message, error)
-	}
-	Outbox *outbox.Outbox
+	Turns    inbox.Deliverer
+	Outbox   *outbox.Outbox
 }
 
 // Team holds the doors and carries the notes.
@@ -51,7 +50,7 @@ type Team struct {
 func New(deps Deps) feature.Feature {
 	t := &Team{Deps: deps}
 	t.Settings.Check(t.check)
-	t.Outbox.Handle(channel, outbox.Channel{Send: t.answer})
+	t.Outbox.Handle(channel, outbox.Channel{Send: t.answer, Audience: t.audience})
 	// A later agent of the same name is not the one that the door was opened to.
 	t.Agents.Hook(agent.Hooks{Remove: func(_ context.Context, name string, purge bool) error {
 		if !purge {
@@ -66,7 +65,7 @@ func New(deps Deps) feature.Feature {
 	}})
 	return feature.Feature{
 		Tools: []*tool.Tool{t.Tool()}, Commands: []command.Command{t.Command()}, Hooks: feature.Hooks{Ended: charge}, Service: t.Register,
-		Facts: []feature.Fact{{Label: "may write to", Tell: func(agent string) string { return strings.Join(t.Doors(agent), ", ") }}},
+		Facts: []feature.Fact{{Label: "may write to", Reveals: policy.Settings, Tell: func(agent string) string { return strings.Join(t.Doors(agent), ", ") }}},
 	}
 }
 
@@ -107,11 +106,11 @@ func (t *Team) Set(name, peer string, open bool) error {
 }
 
 // open says whether an agent has a door to a peer, or was given one for its present turn.
-func (t *Team) open(name, peer string) bool {
-	if slices.Contains(t.Doors(name), peer) {
+func (t *Team) open(turn policy.Turn, peer string) bool {
+	if slices.Contains(t.Doors(turn.Agent), peer) {
 		return true
 	}
-	opening, _ := store.Read(t.DB, func(tx *store.Tx) ([]*squadv1.Message, error) { return t.Turns.Opening(tx, name) })
+	opening, _ := store.Read(t.DB, func(tx *store.Tx) ([]*squadv1.Message, error) { return conversation.Opening(tx, turn) })
 	return slices.ContainsFunc(opening, func(m *squadv1.Message) bool {
 		return m.GetOrigin().Instructs() && slices.Contains(spoken, m.GetOrigin().GetChannel()) && mentions(text.Unfenced(m.GetText()), peer)
 	})

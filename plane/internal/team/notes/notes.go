@@ -47,7 +47,7 @@ type note struct {
 	Call string    `json:"call"`
 	From string    `json:"from"`
 	Turn time.Time `json:"turn"`
-	// Later holds for the turn in which the answer returns.
+	// Later is the terms of the turn that the answer starts: the asking turn's restrictions and destination.
 	Later store.Message[*squadv1.Terms] `json:"later"`
 }
 
@@ -71,12 +71,13 @@ func (t *Team) Tool() *tool.Tool {
 		Name: toolName, Run: t.send, Resume: t.send, // a call that has been noted is not sent again
 		Description: "Leave a note for another agent. It is a request, not an order. The answer wakes you in a later turn, so do not wait for it. At most three notes a turn.",
 		Summary:     func(a sendArgs) string { return a.Agent + ": " + a.Note },
-		Question:    func(_ string, a sendArgs) string { return "send this note to " + a.Agent + ": " + a.Note },
-		Raise: func(name string, a sendArgs) tool.Level {
-			if peer, err := t.peer(name, a.Agent); err != nil || t.open(name, peer) {
-				return tool.Autonomous
+		Question:    func(_ policy.Turn, a sendArgs) string { return "send this note to " + a.Agent + ": " + a.Note },
+		Effects:     policy.Effects{Sends: true}, AlwaysAsks: "a note to an agent that it has no door to",
+		EffectsOf: func(turn policy.Turn, a sendArgs) (e policy.Effects) {
+			if peer, err := t.peer(turn.Agent, a.Agent); err == nil && !t.open(turn, peer) {
+				e.Least = policy.Confirm
 			}
-			return tool.Confirm
+			return e
 		},
 	})
 }
@@ -94,10 +95,13 @@ func (t *Team) peer(name, typed string) (string, error) {
 
 func (t *Team) send(_ context.Context, call tool.Call, a sendArgs) (tool.Result, error) {
 	peer, err := t.peer(call.Agent, a.Agent)
+	if errors.Is(err, fault.NotFound) && call.Withheld.Has(policy.Settings) {
+		err = fault.NotFound.New("no agent is called %.64q", a.Agent) // without the hint, which names the others
+	}
 	if err != nil {
 		return tool.Result{}, err
 	}
-	n := note{Call: call.ID, From: call.Agent, Turn: t.Agents.Get(call.Agent).GetTurnStarted().AsTime(), Later: store.Wrap(t.Outbox.Later(call))}
+	n := note{Call: call.ID, From: call.Agent, Turn: t.Agents.Get(call.Agent).GetTurnStarted().AsTime(), Later: store.Wrap(t.Outbox.Later(call.Turn))}
 	if n.Later.Proto.GetChain() == "" {
 		n.Later.Proto.Chain = fmt.Sprint(n.Turn.UnixNano(), "-", call.Agent)
 	}
@@ -184,10 +188,26 @@ func charge(tx *store.Tx, info policy.Turn, end *squadv1.TurnEnd) error {
 	return chains.Put(tx, chainKey(id), c)
 }
 
+// audience follows a note back to the turn that sent it, whose readers will get what is answered.
+func (t *Team) audience(tx *store.Tx, to *squadv1.Destination) string {
+	id, index := noteOf(to)
+	c, _ := chains.Get(tx, chainKey(id)) // without it, the answer goes nowhere
+	if c == nil || index >= len(c.Notes) {
+		return ""
+	}
+	return t.Outbox.Audience(tx, &squadv1.Origin{Terms: c.Notes[index].Later.Proto})
+}
+
+// noteOf returns the chain of the note that is answered at a destination, and its place in it.
+func noteOf(to *squadv1.Destination) (chain string, index int) {
+	chain, number, _ := strings.Cut(to.GetThread(), "/")
+	index, _ = strconv.Atoi(number)
+	return chain, index
+}
+
 // answer returns a peer's reply to the agent that asked, as a turn that answers where that one's did.
 func (t *Team) answer(_ context.Context, item *outbox.Item) error {
-	id, number, _ := strings.Cut(item.To.GetThread(), "/")
-	index, _ := strconv.Atoi(number)
+	id, index := noteOf(item.To)
 	err := t.DB.Update(func(tx *store.Tx) error {
 		c, err := chains.Get(tx, chainKey(id))
 		switch {

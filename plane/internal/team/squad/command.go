@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/squadplane/squad/plane/internal/core/command"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/spend"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/proto/show"
@@ -177,7 +178,7 @@ func (c *Crew) listTool() *tool.Tool {
 		return tool.Result{Text: fmt.Sprintf("%s\nspawned in this round: %d of %d", c.Board(s.Lead), s.Round.Spawned, c.settings(s.Lead).GetMaxWorkers())}, nil
 	}
 	return tool.New(tool.Spec[struct{}]{
-		Name: "list_agents", Run: list, Resume: list, Summary: func(struct{}) string { return "the board" },
+		Name: "list_agents", Effects: policy.Effects{Reads: policy.Workspace}, Run: list, Resume: list, Summary: func(struct{}) string { return "the board" },
 		Description: "See the board: each worker's role, change, cost, and whom it waits for. It is not a way to wait: end your turn for that.",
 	})
 }

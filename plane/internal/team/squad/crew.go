@@ -15,6 +15,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/core/feature"
 	"github.com/squadplane/squad/plane/internal/core/feed"
 	"github.com/squadplane/squad/plane/internal/core/inbox"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/sandboxes"
 	"github.com/squadplane/squad/plane/internal/core/settings"
 	"github.com/squadplane/squad/plane/internal/core/spend"
@@ -30,7 +31,6 @@ type Turns interface {
 	Between(ctx context.Context, agent string, fn func(context.Context) error) error
 	Interrupt(ctx context.Context, agent string, fn func(context.Context) error) error
 	Unpause()
-	Opening(*store.Tx, string) ([]*squadv1.Message, error)
 	Progress(agent, line string)
 }
 
@@ -77,9 +77,9 @@ func New(deps Deps) (feature.Feature, error) {
 				c.spawnTool(), c.listTool(), c.reviewTool(), c.messageTool(), c.mergeTool(), c.stopTool(), c.dismissTool(), c.pullTool()),
 			tool.When(func(name string) bool { return c.orchestrator(name) != "" }, c.requestTool(), askTool()),
 		},
-		Floor: c.floor, Commands: []command.Command{c.Command()}, Section: c.section,
+		Floor: c.floor, Commands: []command.Command{c.Command()}, Section: feature.Section{Reveals: policy.Workspace, Text: c.section},
 		Hooks: feature.Hooks{Ready: c.ready, AfterWrites: c.measure, Ended: c.ended, Paused: c.paused},
-		Facts: []feature.Fact{{Label: "squad", Tell: c.Describe}}, Service: c.Register,
+		Facts: []feature.Fact{{Label: "squad", Reveals: policy.Workspace, Tell: c.Describe}}, Service: c.Register,
 	}, err
 }
 

@@ -12,7 +12,6 @@ import (
 	"github.com/squadplane/squad/plane/internal/core/feed"
 	"github.com/squadplane/squad/plane/internal/core/inbox"
 	"github.com/squadplane/squad/plane/internal/core/policy"
-	"github.com/squadplane/squad/plane/internal/core/tool"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
@@ -73,12 +72,13 @@ func (c *Crew) ready(ctx context.Context, t policy.Turn) {
 		return
 	}
 	fresh, err := store.Read(c.DB, func(tx *store.Tx) (bool, error) {
-		opening, err := c.Turns.Opening(tx, t.Agent)
+		opening, err := conversation.Opening(tx, t)
 		head, headErr := conversation.Head(tx, t.Agent)
 		return head.GetSeq() < t.Seq+uint64(len(opening)), errors.Join(err, headErr)
 	})
 	switch {
 	case err != nil || !fresh:
+	case t.Agent == lead && t.Audience() != "": // the news is for the operator, and waits for their turn
 	case t.Agent == lead:
 		err = c.catchUp(ctx, t)
 	default:
@@ -149,7 +149,10 @@ func (c *Crew) idled(tx *store.Tx, s *squad, t policy.Turn, end *squadv1.TurnEnd
 		return c.Feed.Add(tx, feed.Line{Agent: s.Lead, Label: label, Text: "stalled: " + owed, Failed: true})
 	}
 	s.Reminded = true
-	later := c.Outbox.Later(tool.Call{Origin: t.Origin, Conversation: t.Conversation})
+	later := c.Outbox.Later(t)
+	if t.Closed(c.Settings.Current()).Has(policy.Workspace) {
+		later.Deliver = nil // the squad's business is not for this turn's readers
+	}
 	return c.wake(tx, s.Lead, &squadv1.Origin{Channel: reminderChannel, Terms: later},
 		"It is the plane's one reminder: nothing else will wake you for this. Deal with it now, or say in your reply what you need from the operator.", owed)
 }

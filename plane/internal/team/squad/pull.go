@@ -14,6 +14,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/base/text"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/internal/reach/repo"
 )
@@ -32,7 +33,7 @@ type pullArgs struct {
 
 func (c *Crew) pullTool() *tool.Tool {
 	return tool.New(tool.Spec[pullArgs]{
-		Name: pullName, Writes: true, Run: c.deliver, Resume: c.deliver,
+		Name: pullName, Effects: policy.Effects{Writes: true, Reads: policy.Keys, Acts: true, Sends: true}, Run: c.deliver, Resume: c.deliver,
 		Description: "Run the squad's check on your head and, only if it passes, push the round's branch and open its pull request. Calling it again updates the same one.",
 		Summary:     func(a pullArgs) string { return strings.TrimSuffix(a.Title+" · check: "+a.Check, " · check: ") },
 	})

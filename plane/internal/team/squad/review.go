@@ -8,6 +8,7 @@ import (
 
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/base/store"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 )
 
@@ -62,7 +63,7 @@ func (c *Crew) review(ctx context.Context, s *squad, w *worker) (tool.Result, er
 
 func (c *Crew) mergeTool() *tool.Tool {
 	return tool.New(tool.Spec[nameArgs]{
-		Name: "merge_agent", Writes: true, Run: c.merge, Resume: c.merge,
+		Name: "merge_agent", Effects: policy.Effects{Writes: true}, Run: c.merge, Resume: c.merge,
 		Description: "Merge into your checkout the very commit that review_agent last showed you. A conflict changes nothing, and names the files.",
 		Summary:     func(a nameArgs) string { return a.Name },
 	})

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/squadplane/squad/plane/internal/base/store"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
@@ -107,22 +108,22 @@ func checkRole(next *squadv1.Settings, name string, role *squadv1.RoleSettings) 
 }
 
 // floor holds a worker to its orchestrator's levels, and everyone in a squad to their role's.
-func (c *Crew) floor(name string, t *tool.Tool) tool.Level {
+func (c *Crew) floor(name string, t *tool.Tool) policy.Level {
 	lead := c.leadOf(name)
 	if lead == "" {
-		return tool.Autonomous
+		return policy.Autonomous
 	}
-	role, least := leadRole, tool.Autonomous
+	role, least := leadRole, policy.Autonomous
 	if name != lead {
 		workers := c.Agents.Get(lead).GetSquad().GetWorkers()
 		i := slices.IndexFunc(workers, func(w *squadv1.Worker) bool { return w.GetAgent() == name })
 		if i < 0 || !slices.Contains(workerTools, t.Name) {
-			return tool.Off
+			return policy.Off
 		}
 		role, least = workers[i].GetRole(), c.Gate.OwnLevel(lead, t)
 	}
 	if set, ok := c.Settings.Current().GetRoles()[role].GetTools()[t.Name]; ok {
-		level, _ := tool.ParseLevel(set) // checked when it was set
+		level, _ := policy.ParseLevel(set) // checked when it was set
 		return max(least, level)
 	}
 	return least

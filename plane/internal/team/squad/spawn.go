@@ -13,6 +13,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/core/inbox"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/proto/show"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
@@ -29,7 +30,7 @@ type spawnArgs struct {
 
 func (c *Crew) spawnTool() *tool.Tool {
 	return tool.New(tool.Spec[spawnArgs]{
-		Name: "spawn_agent", Run: c.spawn, Resume: c.spawn,
+		Name: "spawn_agent", Effects: policy.Effects{Reads: policy.Workspace}, Run: c.spawn, Resume: c.spawn,
 		Description: "Start a worker in a container of its own, on a clone of your last commit. It returns once the worker has begun; you are woken when its turn ends.",
 		Summary: func(a spawnArgs) string {
 			return fmt.Sprintf("%s (%s): %s", a.Name, cmp.Or(a.Role, defaultRole), a.Brief)
@@ -120,13 +121,17 @@ func (c *Crew) enlist(ctx context.Context, call tool.Call, s *squad, name string
 // instruct gives a worker words to act on, once it has the orchestrator's head.
 func (c *Crew) instruct(call tool.Call, w *worker, head, words, remark string) error {
 	return c.changeWorker(call.Agent, w.Agent, func(tx *store.Tx, s *squad, w *worker) error {
+		// Its report goes where the latest message's turn answers, and would take the earlier work with it.
+		if call.Audience() != "" && w.State == working && c.Outbox.Audience(tx, &squadv1.Origin{Terms: w.Later.Proto}) != call.Audience() {
+			return fault.Refused.New("%s is at work on something from outside this thread; wait until it has reported", w.Agent)
+		}
 		if w.State != working {
 			w.Commit = ""
 			if err := reports.Delete(tx, store.Name(w.Agent)); err != nil {
 				return err
 			}
 		}
-		w.State, w.Base, w.Call, w.Later = working, head, call.ID, store.Wrap(c.Outbox.Later(call))
+		w.State, w.Base, w.Call, w.Later = working, head, call.ID, store.Wrap(c.Outbox.Later(call.Turn))
 		s.moved()
 		// Nobody else can speak to a worker that the operator took down with `squad rm`.
 		if err := cmp.Or(c.Agents.Release(tx, w.Agent), c.withdraw(tx, s, w)); err != nil {
@@ -134,7 +139,7 @@ func (c *Crew) instruct(call tool.Call, w *worker, head, words, remark string) e
 		}
 		_, err := c.Turns.Deliver(tx, inbox.Event{
 			Agent: w.Agent, Text: words, Remark: remark,
-			Origin: &squadv1.Origin{Channel: orderChannel(s), Sender: s.Lead, Trust: squadv1.Trust_TRUST_ORCHESTRATOR},
+			Origin: &squadv1.Origin{Channel: orderChannel(s), Sender: s.Lead, Trust: squadv1.Trust_TRUST_ORCHESTRATOR, Audience: call.Audience()},
 		})
 		return err
 	})
@@ -147,7 +152,7 @@ type messageArgs struct {
 
 func (c *Crew) messageTool() *tool.Tool {
 	return tool.New(tool.Spec[messageArgs]{
-		Name: "message_agent", Run: c.message, Resume: c.message,
+		Name: "message_agent", Effects: policy.Effects{Reads: policy.Workspace}, Run: c.message, Resume: c.message,
 		Description: "Give a worker changes to make, an answer or more work. Your last commit goes with it, as squad/head, for the worker to merge. One that is in a turn reads it afterwards; stop_agent first if it cannot wait.",
 		Summary:     func(a messageArgs) string { return a.Name + ": " + a.Message },
 	})

@@ -8,6 +8,7 @@ import (
 
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/base/text"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 )
 
@@ -26,7 +27,10 @@ func (c *Crew) workerTool(name, description string, writes bool, fn workerFunc) 
 		}
 		return fn(ctx, s, w)
 	}
-	return tool.New(tool.Spec[nameArgs]{Name: name, Description: description, Writes: writes, Run: run, Resume: run, Summary: func(a nameArgs) string { return a.Name }})
+	return tool.New(tool.Spec[nameArgs]{
+		Name: name, Description: description, Effects: policy.Effects{Reads: policy.Workspace, Writes: writes},
+		Run: run, Resume: run, Summary: func(a nameArgs) string { return a.Name },
+	})
 }
 
 func (c *Crew) stopTool() *tool.Tool {

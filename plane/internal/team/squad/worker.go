@@ -20,7 +20,7 @@ type requestArgs struct {
 
 func (c *Crew) requestTool() *tool.Tool {
 	return tool.New(tool.Spec[requestArgs]{
-		Name: requestName, Run: c.request, Resume: c.request,
+		Name: requestName, Effects: policy.Effects{Reads: policy.Workspace}, Run: c.request, Resume: c.request,
 		Description: "Hand your last commit to your orchestrator, and end your turn. Everything must be committed first.",
 		Summary:     func(a requestArgs) string { return a.Summary },
 	})
@@ -57,11 +57,10 @@ func askTool() *tool.Tool {
 		return tool.Result{Text: "The operator answers: " + cmp.Or(call.Answer, "yes")}, nil
 	}
 	return tool.New(tool.Spec[askArgs]{
-		Name: askName, Level: tool.Confirm, Asks: true, Run: answer, Resume: answer,
+		Name: askName, Level: policy.Confirm, Effects: policy.Effects{Least: policy.Confirm}, Asks: true, Run: answer, Resume: answer,
 		Description: "Ask the operator, a person, what only they can know or decide, and wait for the answer. A question about your brief is for your orchestrator: put it in your final reply.",
 		Summary:     func(a askArgs) string { return a.Question },
-		Question:    func(_ string, a askArgs) string { return text.Head(a.Question, 8<<10) },
-		Raise:       func(string, askArgs) tool.Level { return tool.Confirm },
+		Question:    func(_ policy.Turn, a askArgs) string { return text.Head(a.Question, 8<<10) },
 	})
 }
 

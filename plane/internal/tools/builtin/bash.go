@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/sandbox"
 )
@@ -32,7 +33,14 @@ func (k kit) bashTool() *tool.Tool {
 		Description: "Run a bash command in your sandbox and get its stdout and stderr. Each call is a new shell " +
 			"in ~/workspace, with no terminal and no input. It returns when the shell exits; a job started " +
 			"with & keeps running, so send its output to a file.",
-		Writes:  true,
+		Effects: policy.Effects{Writes: true},
+		// A command can use whatever key the proxy attaches, and so can what it leaves running.
+		EffectsOf: func(t policy.Turn, _ bashArgs) (e policy.Effects) {
+			if k.grants.HasPrivate(t.Agent) {
+				e.Reads = policy.Keys
+			}
+			return e
+		},
 		Refine:  counts("timeout_seconds"),
 		Summary: func(a bashArgs) string { return a.Command },
 		Run: func(ctx context.Context, call tool.Call, a bashArgs) (tool.Result, error) {

@@ -16,12 +16,18 @@ import (
 const pageBytes = 29_000
 
 // New returns bash, read, write, edit, ls and grep.
-func New(boxes *sandboxes.Boxes) feature.Feature {
-	k := kit{boxes}
+func New(boxes *sandboxes.Boxes, grants Grants) feature.Feature {
+	k := kit{boxes, grants}
 	return feature.Feature{Tools: []*tool.Tool{k.bashTool(), k.readTool(), k.writeTool(), k.editTool(), k.lsTool(), k.grepTool()}}
 }
 
-type kit struct{ boxes *sandboxes.Boxes }
+// Grants is what a sandbox can reach.
+type Grants interface{ HasPrivate(agent string) bool }
+
+type kit struct {
+	boxes  *sandboxes.Boxes
+	grants Grants
+}
 
 // counts makes these arguments whole numbers from zero, which means the same as leaving one out.
 func counts(names ...string) func(*jsonschema.Schema) {

@@ -9,6 +9,7 @@ import (
 	"github.com/aymanbagabas/go-udiff"
 
 	"github.com/squadplane/squad/plane/internal/base/text"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/sandbox/files"
 )
@@ -31,7 +32,7 @@ func (k kit) writeTool() *tool.Tool {
 	return tool.New(tool.Spec[writeArgs]{
 		Name:        "write",
 		Description: "Create a file, or replace all of its content. Missing folders are made. To change part of a file, use edit.",
-		Writes:      true,
+		Effects:     policy.Effects{Writes: true},
 		Summary:     func(a writeArgs) string { return a.Path },
 		Run: func(ctx context.Context, call tool.Call, a writeArgs) (tool.Result, error) {
 			change, err := k.boxes.Files(call.Agent).Replace(ctx, a.Path, []byte(a.Content))
@@ -51,7 +52,7 @@ func (k kit) editTool() *tool.Tool {
 	return tool.New(tool.Spec[editArgs]{
 		Name:        "edit",
 		Description: "Replace old_text with new_text in a file. old_text must occur exactly once, unless all is set.",
-		Writes:      true,
+		Effects:     policy.Effects{Writes: true},
 		Summary:     func(a editArgs) string { return a.Path },
 		Run: func(ctx context.Context, call tool.Call, a editArgs) (tool.Result, error) {
 			change, err := k.boxes.Files(call.Agent).Edit(ctx, a.Path, files.Edit{Old: a.OldText, New: a.NewText, All: a.All})

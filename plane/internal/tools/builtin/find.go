@@ -10,6 +10,7 @@ import (
 	"unicode"
 
 	"github.com/squadplane/squad/plane/internal/base/text"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/sandbox/files"
 )
@@ -29,6 +30,7 @@ func (k kit) lsTool() *tool.Tool {
 	return tool.New(tool.Spec[lsArgs]{
 		Name:        "ls",
 		Description: "List a folder, hidden entries included. Folders end in /, and files show their size in bytes.",
+		Effects:     policy.Effects{Reads: policy.Workspace},
 		Summary:     func(a lsArgs) string { return cmp.Or(a.Path, ".") },
 		Run:         k.ls, Resume: k.ls,
 	})
@@ -38,6 +40,7 @@ func (k kit) grepTool() *tool.Tool {
 	return tool.New(tool.Spec[grepArgs]{
 		Name:        "grep",
 		Description: "Search file contents, and get up to 200 results as path:line:text. Skips .git, binary files, links and what git ignores.",
+		Effects:     policy.Effects{Reads: policy.Workspace},
 		Summary:     func(a grepArgs) string { return strings.Join(strings.Fields(a.Pattern+" "+a.Path+" "+a.Glob), " ") },
 		Run:         k.grep, Resume: k.grep,
 	})

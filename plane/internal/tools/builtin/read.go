@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/squadplane/squad/plane/internal/base/text"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/internal/model/picture"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
@@ -26,7 +27,8 @@ func (k kit) readTool() *tool.Tool {
 		Name: "read",
 		Description: "Read a text file, or look at a PNG, JPEG, GIF or WebP image. A long file comes in pages, " +
 			"each saying how to get the next. In all file tools, paths start at ~/workspace and must stay inside ~.",
-		Refine: counts("offset", "limit", "column"),
+		Effects: policy.Effects{Reads: policy.Workspace},
+		Refine:  counts("offset", "limit", "column"),
 		Summary: func(a readArgs) string {
 			if a.Offset > 1 {
 				return fmt.Sprintf("%s from line %d", a.Path, a.Offset)

@@ -20,6 +20,7 @@ import (
 
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/core/feature"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/sandboxes"
 	"github.com/squadplane/squad/plane/internal/core/settings"
 	"github.com/squadplane/squad/plane/internal/core/tool"
@@ -97,7 +98,7 @@ func New(deps Deps) feature.Feature {
 		Name: "run_python_sandboxed",
 		Description: "Run Python in a throw-away container and get what it prints. It starts in the workspace, " +
 			"and has no other files of yours, no network, no subprocesses and no threads.",
-		Level: tool.Confirm, Writes: true,
+		Level: policy.Confirm, Effects: policy.Effects{Writes: true},
 		Refine: func(s *jsonschema.Schema) {
 			s.Properties["code"] = &jsonschema.Schema{
 				Description: "The program, as a string or a list of lines",
@@ -113,18 +114,18 @@ func New(deps Deps) feature.Feature {
 		Name: "run_sql_sandboxed",
 		Description: "Query a SQLite database in the workspace and get JSON rows. Files are read-only unless write is set; temp tables work. " +
 			"readfile(path) gives a file's text, so json_each(readfile(path)) sifts JSON.",
-		Writes: true,
+		Effects: policy.Effects{Writes: true}, AlwaysAsks: "a write",
 		Summary: func(a sqlArgs) string {
 			if a.Write {
 				return "write to " + cmp.Or(a.Database, "memory") + ": " + a.SQL
 			}
 			return cmp.Or(a.Database, "memory") + ": " + a.SQL
 		},
-		Raise: func(_ string, a sqlArgs) tool.Level {
+		EffectsOf: func(_ policy.Turn, a sqlArgs) (e policy.Effects) {
 			if a.Write {
-				return tool.Confirm
+				e.Least = policy.Confirm
 			}
-			return tool.Autonomous
+			return e
 		},
 		Run: func(ctx context.Context, call tool.Call, a sqlArgs) (tool.Result, error) {
 			access := sandbox.ReadWorkspace

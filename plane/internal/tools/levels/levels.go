@@ -9,6 +9,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/text"
 	"github.com/squadplane/squad/plane/internal/core/command"
 	"github.com/squadplane/squad/plane/internal/core/feature"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/settings"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
@@ -58,10 +59,26 @@ func (l levels) tools(_ context.Context, c command.Call) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		err = l.set(c.Agent, t, c.Arg(1))
-		return fmt.Sprintf("%s is now %s for %s.", t.Name, l.gate.Level(c.Agent, t), c.Agent), err
+		if err := l.set(c.Agent, t, c.Arg(1)); err != nil {
+			return "", err
+		}
+		return l.describe(c.Agent, t), nil
 	default:
 		return "", command.ErrUsage
+	}
+}
+
+// describe says what a call will really need, which can be more than the level that was set.
+func (l levels) describe(agent string, t *tool.Tool) string {
+	switch set, level := l.gate.OwnLevel(agent, t), l.gate.Level(agent, t); {
+	case level > set && level == t.Effects.Least:
+		return fmt.Sprintf("%s stays at %s, the lowest level that it can have: each call waits on a card. A schedule or trigger can approve it ahead, with approve_tools.", t.Name, level)
+	case level > set:
+		return fmt.Sprintf("%s stays at %s for %s: a squad's role, or the tool that it is run through, has that stricter level.", t.Name, level, agent)
+	case level == policy.Autonomous && t.AlwaysAsks != "":
+		return fmt.Sprintf("%s is now %s for %s, but %s still waits on a card.", t.Name, level, agent, t.AlwaysAsks)
+	default:
+		return fmt.Sprintf("%s is now %s for %s.", t.Name, level, agent)
 	}
 }
 
@@ -75,7 +92,7 @@ func (l levels) set(agent string, t *tool.Tool, level string) error {
 			own.Tools = map[string]string{}
 		}
 		own.Tools[t.Name] = level
-		_, err := tool.ParseLevel(level)
+		_, err := policy.ParseLevel(level)
 		return err
 	})
 }
@@ -87,7 +104,7 @@ func (l levels) complete(c command.Call) (list []*squadv1.Completion) {
 			list = append(list, &squadv1.Completion{Word: t.Name, Note: l.gate.Level(c.Agent, t).String()})
 		}
 	case 1:
-		for level := range tool.Off + 1 {
+		for level := range policy.Off + 1 {
 			list = append(list, &squadv1.Completion{Word: level.String()})
 		}
 		list = append(list, &squadv1.Completion{Word: "default"})
@@ -103,15 +120,15 @@ func (l levels) exec(_ context.Context, c command.Call) (string, error) {
 	switch word := strings.ToLower(c.Rest); {
 	case word == "off":
 		err = l.set(c.Agent, t, word)
-	case word == "on" && l.gate.Level(c.Agent, t) == tool.Off:
+	case word == "on" && l.gate.Level(c.Agent, t) == policy.Off:
 		// The plane's own level comes back, unless that is off too.
-		if err = l.set(c.Agent, t, "default"); err == nil && l.gate.Level(c.Agent, t) == tool.Off {
+		if err = l.set(c.Agent, t, "default"); err == nil && l.gate.Level(c.Agent, t) == policy.Off {
 			err = l.set(c.Agent, t, t.Level.String())
 		}
 	case word != "on" && word != "":
 		return "", command.ErrUsage
 	}
-	if level := l.gate.Level(c.Agent, t); level != tool.Off {
+	if level := l.gate.Level(c.Agent, t); level != policy.Off {
 		return fmt.Sprintf("%s is on (%s).", shell, level), err
 	}
 	return shell + " is off.", err

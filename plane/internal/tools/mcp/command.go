@@ -24,8 +24,8 @@ func (s *Shelf) Command() command.Command {
 		Name: "mcp", Usage: "[name|add …|login …|logout …|drop …|forget …]", Summary: "the MCP servers it has, and the shelf to add from",
 		Run: s.run, Complete: s.complete, Mask: mask,
 		Ask: command.Ask{
-			May:   "NAME takes a server off the shelf; add NAME URL, add NAME COMMAND ARGS…, login NAME, drop NAME. New tools arrive with your next turn",
-			Judge: s.judge,
+			May:     "NAME takes a server off the shelf; add NAME URL, add NAME COMMAND ARGS…, login NAME, drop NAME. New tools arrive with your next turn",
+			Effects: s.effects,
 		},
 	}
 }

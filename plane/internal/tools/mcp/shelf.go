@@ -88,10 +88,10 @@ func New(deps Deps) feature.Feature {
 	return feature.Feature{
 		Sources: []tool.Source{search.New(s.Gate, s.Settings, search.Options{
 			Search: "search_mcp_tools", Describe: "describe_mcp_tool", Run: "run_mcp_tool", Of: "the tools of your MCP servers",
-			Filters: map[string]string{"server": "Only this server's tools"}, Items: s.items,
+			Filters: map[string]string{"server": "Only this server's tools"}, Reveals: policy.MCP, Items: s.items,
 		})},
-		Commands: []command.Command{s.Command()}, Section: s.section, Hooks: feature.Hooks{Ready: s.ready},
-		Facts: []feature.Fact{{Label: "mcp", Tell: s.Describe}}, Service: s.Register,
+		Commands: []command.Command{s.Command()}, Section: feature.Section{Reveals: policy.MCP, Text: s.section}, Hooks: feature.Hooks{Ready: s.ready},
+		Facts: []feature.Fact{{Label: "mcp", Reveals: policy.MCP, Tell: s.Describe}}, Service: s.Register,
 		Checks: []doctor.Check{{Name: "mcp", Run: s.Examine}}, Close: s.Close,
 	}
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/base/text"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/internal/core/tool/search"
 	"github.com/squadplane/squad/plane/internal/model/picture"
@@ -88,14 +89,15 @@ func (l *link) compile(list *listing) (items []search.Item, aside []string) {
 	tags := map[string][]string{"server": {l.server}}
 	for _, entry := range list.Tools {
 		spec := tool.Spec[json.RawMessage]{
-			Name: toolName(l.server, entry.Name), Description: entry.Description, Level: tool.Confirm,
+			Name: toolName(l.server, entry.Name), Description: entry.Description, Level: policy.Confirm,
+			Effects: policy.Effects{Reads: policy.MCP, Acts: true},
 			Run: func(ctx context.Context, call tool.Call, args json.RawMessage) (tool.Result, error) {
 				return l.call(ctx, call, entry.Name, args)
 			},
 		}
 		own := l.def.GetAddedBy() == ""
 		if inside := l.def.GetCommand() != ""; inside || own && entry.ReadOnly {
-			spec.Level, spec.Writes = tool.Autonomous, inside
+			spec.Level, spec.Effects.Acts, spec.Effects.Writes = policy.Autonomous, false, inside
 		}
 		if !own {
 			spec.Description = text.Fence(source(l.server), entry.Description)

@@ -19,6 +19,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/core/agent"
 	"github.com/squadplane/squad/plane/internal/core/command"
 	"github.com/squadplane/squad/plane/internal/core/feature"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
@@ -60,8 +61,8 @@ func New(db *store.DB, agents *agent.Registry) *Memory {
 	}})
 	m := &Memory{db: db, agents: agents}
 	m.Feature = feature.Feature{
-		Tools: m.Tools(), Commands: []command.Command{m.Command()}, Section: Section,
-		Facts: []feature.Fact{{Label: "notes", Tell: m.Describe}}, Service: m.Register,
+		Tools: m.Tools(), Commands: []command.Command{m.Command()}, Section: feature.Section{Reveals: policy.Memory, Text: Section},
+		Facts: []feature.Fact{{Label: "notes", Reveals: policy.Memory, Tell: m.Describe}}, Service: m.Register,
 	}
 	return m
 }

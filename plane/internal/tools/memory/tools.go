@@ -9,6 +9,7 @@ import (
 
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/base/text"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/internal/core/tool/spill"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
@@ -49,6 +50,7 @@ func (m *Memory) Tools() []*tool.Tool {
 	}), tool.New(tool.Spec[searchArgs]{
 		Name:        "search_memory",
 		Description: "Search your notes from every conversation, best match first. Look here before you ask for something that you may have been told.",
+		Effects:     policy.Effects{Reads: policy.Memory},
 		Summary:     func(a searchArgs) string { return a.Query },
 		Run: func(_ context.Context, call tool.Call, a searchArgs) (tool.Result, error) {
 			found, err := m.Search(call.Agent, a.Query, a.Limit)

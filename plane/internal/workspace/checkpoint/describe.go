@@ -100,7 +100,7 @@ func (k *Keeper) readLog(name string, t *squadv1.TurnChanges) error {
 	for _, call := range calls {
 		// A tool that is not known to stay in the sandbox is taken to have left it.
 		looks := slices.Contains([]string{"read", "ls", "grep", "search_memory", "console_status"}, call.GetTool())
-		if used, err := k.Gate.Find(name, call.GetTool()); !looks && (err != nil || !used.Writes) {
+		if used, err := k.Gate.Find(name, call.GetTool()); !looks && (err != nil || !used.Effects.Writes) {
 			effects = append(effects, text.Line(call.GetTool()+" "+call.GetSummary(), 200))
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/core/agent"
 	"github.com/squadplane/squad/plane/internal/core/feature"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/sandboxes"
 	"github.com/squadplane/squad/plane/internal/workspace/checkpoint"
 	"github.com/squadplane/squad/proto/chunk"
@@ -64,7 +65,7 @@ type Service struct {
 func New(deps Deps) feature.Feature {
 	s := &Service{Deps: deps}
 	s.Agents.Hook(agent.Hooks{Purge: func(tx *store.Tx, name string) error { return sources.Delete(tx, store.Name(name)) }})
-	return feature.Feature{Section: Section, Facts: []feature.Fact{{Label: "folder", Tell: s.Describe}}, Service: s.Register}
+	return feature.Feature{Section: feature.Section{Reveals: policy.Workspace, Text: Section}, Facts: []feature.Fact{{Label: "folder", Reveals: policy.Workspace, Tell: s.Describe}}, Service: s.Register}
 }
 
 // Register serves FolderService.

@@ -73,7 +73,7 @@ func New(deps Deps) *Keeper {
 	k.Agents.Hook(agent.Hooks{Purge: func(tx *store.Tx, name string) error {
 		return errors.Join(records.Delete(tx, store.Name(name)), prompts.Delete(tx, store.Name(name)))
 	}})
-	k.Feature = feature.Feature{Section: section, Hooks: feature.Hooks{
+	k.Feature = feature.Feature{Section: feature.Section{Text: section}, Hooks: feature.Hooks{
 		BeforeWrite: k.beforeWrite,
 		AfterWrites: func(ctx context.Context, t policy.Turn) { k.look(ctx, t.Agent, t.Origin.AtSocket(), true) },
 	}}

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/squadplane/squad/plane/internal/base/text"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/settings"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/proto/show"
@@ -48,6 +49,8 @@ type Options struct {
 	Filters map[string]string
 	// Beside are optional string arguments of Run that join the named tool's own, such as a host.
 	Beside map[string]string
+	// Reveals is the private things that the tools' names and descriptions tell of.
+	Reveals policy.Private
 	// Items returns an agent's tools, always in the same order. It is called for every call.
 	Items func(agent string) []Item
 }
@@ -70,8 +73,12 @@ func New(gate *tool.Gate, cfg *settings.Store, o Options) tool.Source {
 		schema("id", nil, map[string]property{"id": id}), s.show)
 	s.run = tool.Forward(o.Run, "Run one of "+o.Of+". Read its schema with "+o.Describe+" first.",
 		schema("id", o.Beside, map[string]property{"id": id, "args": {"object", "Its arguments"}}), s.target)
+	three := []*tool.Tool{s.search, s.describe, s.run}
+	for _, t := range three {
+		t.Effects.Reads = o.Reveals
+	}
 	cfg.Check(check)
-	return tool.Source{Tools: s.tools, Known: []*tool.Tool{s.search, s.describe, s.run}}
+	return tool.Source{Tools: s.tools, Known: three, Reveals: o.Reveals, Masked: s.masked}
 }
 
 func mode(s *squadv1.Settings) string {
@@ -122,7 +129,7 @@ func lookup(name, about string, schema json.RawMessage, answer func(agent string
 
 // usable returns the agent's items that are not turned off.
 func (s *set) usable(agent string) []Item {
-	return slices.DeleteFunc(slices.Clone(s.Items(agent)), func(i Item) bool { return s.gate.Level(agent, i.Tool) == tool.Off })
+	return slices.DeleteFunc(slices.Clone(s.Items(agent)), func(i Item) bool { return s.gate.Level(agent, i.Tool) == policy.Off })
 }
 
 func (s *set) tools(agent string) []*tool.Tool {
@@ -132,7 +139,7 @@ func (s *set) tools(agent string) []*tool.Tool {
 	for _, item := range s.Items(agent) {
 		t := item.Tool
 		all = append(all, t)
-		if s.gate.Level(agent, t) != tool.Off {
+		if s.gate.Level(agent, t) != policy.Off {
 			ids, size = append(ids, t.Name), size+len(t.Description)+len(t.Schema)
 		}
 	}
@@ -143,6 +150,18 @@ func (s *set) tools(agent string) []*tool.Tool {
 	indexed := *s.search
 	indexed.Description += fmt.Sprintf(" There are %d: %s", len(ids), text.Line(strings.Join(ids, ", "), maxIndex))
 	return append([]*tool.Tool{&indexed, s.describe}, s.run.Front(all)...)
+}
+
+// masked offers the set through the three tools alone, with no list of names.
+func (s *set) masked(agent string) []*tool.Tool {
+	var all []*tool.Tool
+	for _, item := range s.usable(agent) {
+		all = append(all, item.Tool)
+	}
+	if all == nil {
+		return nil
+	}
+	return append([]*tool.Tool{s.search, s.describe}, s.run.Front(all)...)
 }
 
 // target reads a call of Run that passed its schema.

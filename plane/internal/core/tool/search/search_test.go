@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/squadplane/squad/plane/internal/base/store"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/settings"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/internal/core/tool/search"
@@ -16,7 +17,7 @@ import (
 
 func echo(name, about, schema string) (*tool.Tool, error) {
 	return tool.FromSchema(json.RawMessage(schema), tool.Spec[json.RawMessage]{
-		Name: name, Description: about, Level: tool.Confirm,
+		Name: name, Description: about, Level: policy.Confirm,
 		Run: func(_ context.Context, _ tool.Call, args json.RawMessage) (tool.Result, error) {
 			return tool.Result{Text: name + " " + string(args)}, nil
 		},
@@ -53,17 +54,17 @@ func TestManyToolsAreReachedThroughThree(t *testing.T) {
 	gate.Add(outside)
 	offers := func(want int) {
 		t.Helper()
-		if got := len(gate.Offered("scout")) - 1; got != want {
+		if got := len(gate.Offered("scout", 0)) - 1; got != want {
 			t.Errorf("%d tools are offered, want %d", got, want)
 		}
 	}
 	answers := func(name, arguments, want string) {
 		t.Helper()
-		pass, err := gate.Judge("scout", nil, name, arguments)
+		pass, err := gate.Judge(t.Context(), policy.Turn{Agent: "scout"}, name, arguments)
 		got := fmt.Sprint(err)
 		if err == nil {
-			result, err := pass.Run(t.Context(), tool.Call{Agent: "scout"})
-			got = fmt.Sprint(pass.Level, " ", result.Text, " ", err)
+			result, err := pass.Run(t.Context(), tool.Call{Turn: policy.Turn{Agent: "scout"}})
+			got = fmt.Sprint(gate.Level("scout", pass.Tool), " ", result.Text, " ", err)
 		}
 		if !strings.Contains(got, want) {
 			t.Errorf("%s %s gave %s, want %s", name, arguments, got, want)

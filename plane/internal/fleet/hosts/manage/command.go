@@ -13,6 +13,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/base/redact"
 	"github.com/squadplane/squad/plane/internal/core/command"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/internal/fleet/hosts"
 	"github.com/squadplane/squad/proto/show"
@@ -54,7 +55,7 @@ func (m *Manager) run(ctx context.Context, c command.Call) (string, error) {
 		return m.overview(c.Agent), nil
 	case verb == "check":
 		hosts, err := m.named(names)
-		return m.verdict(ctx, tool.Call{Agent: c.Agent}, hosts...), err
+		return m.verdict(ctx, tool.Call{Turn: policy.Turn{Agent: c.Agent}}, hosts...), err
 	case verb == "import" && len(names) > 0:
 		return "", fault.Invalid.New("/hosts import reads the plane's SSH config; for a file, run `squad hosts import FILE`")
 	case verb == "import":
@@ -69,7 +70,7 @@ func (m *Manager) run(ctx context.Context, c command.Call) (string, error) {
 			return "", err
 		}
 		hosts, _ := m.named(names) // an empty group has none
-		return join(fmt.Sprintf("%s holds %s.", c.Agent, strings.Join(names, ", ")), m.verdict(ctx, tool.Call{Agent: c.Agent}, hosts...)), nil
+		return join(fmt.Sprintf("%s holds %s.", c.Agent, strings.Join(names, ", ")), m.verdict(ctx, tool.Call{Turn: policy.Turn{Agent: c.Agent}}, hosts...)), nil
 	case verb == "take":
 		return fmt.Sprintf("%s no longer holds %s.", c.Agent, strings.Join(names, ", ")), change(take(c.Agent, names...))
 	case verb == "rm":
@@ -151,7 +152,7 @@ func (m *Manager) save(ctx context.Context, c command.Call) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return m.verdict(ctx, tool.Call{Agent: c.Agent}, name), nil
+	return m.verdict(ctx, tool.Call{Turn: policy.Turn{Agent: c.Agent}}, name), nil
 }
 
 // set gives a host's option a value, or with none returns it to its default.

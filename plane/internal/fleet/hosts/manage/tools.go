@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/squadplane/squad/plane/internal/base/fault"
+	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/internal/fleet/hosts"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
@@ -63,21 +64,22 @@ func newTool[A interface{ about() subject }](m *Manager, kind, description strin
 		return next, hosts.Check(next)
 	}
 	return tool.New(tool.Spec[A]{
-		Name: "manage_" + kind + "s", Description: description + " An update keeps what it leaves out.", Configures: true,
+		Name: "manage_" + kind + "s", Description: description + " An update keeps what it leaves out.",
+		Effects: policy.Effects{Configures: true}, AlwaysAsks: "a change",
 		Refine:  func(s *jsonschema.Schema) { s.Properties["action"].Enum = []any{"list", "add", "update", "remove"} },
 		Summary: func(args A) string { return args.about().Action + " " + args.about().Name },
-		Pin: func(agent string, args A) (A, error) {
+		Pin: func(_ context.Context, agent string, args A) (A, error) {
 			_, err := tried(agent, args)
 			return args, err
 		},
-		Raise: func(_ string, args A) tool.Level {
-			if args.about().Action == "list" {
-				return tool.Autonomous
+		EffectsOf: func(_ policy.Turn, args A) (e policy.Effects) {
+			if args.about().Action != "list" {
+				e.Least = policy.Confirm
 			}
-			return tool.Confirm
+			return e
 		},
-		Question: func(agent string, args A) string {
-			s := args.about()
+		Question: func(t policy.Turn, args A) string {
+			agent, s := t.Agent, args.about()
 			if s.Action == "list" {
 				return ""
 			}
@@ -114,7 +116,7 @@ func exposed(now, next *squadv1.Settings) (said string) {
 		hostNames := slices.DeleteFunc(slices.Sorted(maps.Keys(next.GetHosts())), func(host string) bool {
 			was, is := now.GetHosts()[host], next.GetHosts()[host]
 			same := was != nil && was.GetSsh() == is.GetSsh() && slices.Equal(was.GetRunspecPaths(), is.GetRunspecPaths())
-			return !hosts.Among(next, host, to) || same && hosts.Among(now, host, to)
+			return !policy.Among(next, host, to) || same && policy.Among(now, host, to)
 		})
 		if len(hostNames) > 0 {
 			said += fmt.Sprintf("; the secret %s will be sent to %s", secret, hosts.List(hostNames))

@@ -3,41 +3,13 @@ package turn
 import (
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/base/text"
 	"github.com/squadplane/squad/plane/internal/core/conversation"
-	"github.com/squadplane/squad/plane/internal/core/tool"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
-
-// MarkSending names tools that send to people, which a turn that may only draft is refused.
-func (r *Runner) MarkSending(tools ...string) { r.sending = append(r.sending, tools...) }
-
-// judge is the gate's verdict on a call, narrowed by the terms of its turn.
-func (r *Runner) judge(agent string, origin *squadv1.Origin, name, arguments string) (tool.Pass, error) {
-	pass, err := r.Gate.Judge(agent, origin, name, arguments)
-	if err != nil {
-		return pass, err
-	}
-	switch terms, name := origin.GetTerms(), pass.Tool.Name; {
-	case !terms.Allows(name):
-		return tool.Pass{}, fault.Refused.New("%s is not among the tools of this turn: %s", name, strings.Join(slices.Concat(terms.GetTools(), terms.GetApprovedTools()), ", "))
-	case terms.GetDraftOnly() && slices.Contains(r.sending, name):
-		return tool.Pass{}, fault.Refused.New("this turn may draft, and never send; leave the sending to the operator")
-	}
-	return pass, nil
-}
-
-// standing says whether the operator approved this tool ahead of the turn. That spares the card,
-// but is no yes to the very call: what a tool does only on Call.Approved, such as opening a host
-// for good, stays out of a job's reach.
-func (t *turn) standing(pass tool.Pass) bool {
-	return slices.Contains(t.Origin.GetTerms().GetApprovedTools(), pass.Tool.Name)
-}
 
 // stepAside gives a turn the conversation of its own that its terms ask for, and returns the one
 // that it left, or 0.
