@@ -109,7 +109,7 @@ func Open(db *store.DB, dir string, models http.RoundTripper) (_ *Plane, err err
 		Commands: append([]command.Command{p.Meter.Command()}, p.Models.Commands()...),
 		Checks: []doctor.Check{
 			{Name: "store", Run: db.Examine},
-			{Name: "keys", Run: p.Secrets.Examine},
+			{Name: "keys", Run: p.Secrets.HealthCheck},
 			{Name: "models", Run: p.Models.Examine},
 		},
 		Problem: func(context.Context) error { return p.Models.Problem() }, Loop: p.Meter.Run, Close: p.Network.Close,

@@ -16,18 +16,18 @@ import (
 	"github.com/squadplane/squad/sandbox/docker"
 )
 
-// Run serves the state directory dir until ctx ends. guestDir holds the guest programs, and held
-// starts the plane on standby. After a restore it starts again on the restored store.
-func Run(ctx context.Context, dir, guestDir string, held bool) (err error) {
+// Run serves the state directory dir until ctx ends. The guest programs are in guestDir, and standby
+// keeps the plane from acting until it is released. After a restore it starts again on the restored store.
+func Run(ctx context.Context, dir, guestDir string, standby bool) (err error) {
 	for err == nil && ctx.Err() == nil {
-		err = runPlane(ctx, dir, guestDir, held)
-		held = false // the mark is on disk, or has been released
+		err = runPlane(ctx, dir, guestDir, standby)
+		standby = false // the mark is on disk, or has been released
 	}
 	return err
 }
 
 // runPlane locks, wires, serves until ctx ends or it is to start again, and sets everything aside.
-func runPlane(ctx context.Context, dir, guestDir string, held bool) (err error) {
+func runPlane(ctx context.Context, dir, guestDir string, standby bool) (err error) {
 	socket, err := dial.Socket(dir)
 	if err != nil {
 		return err
@@ -47,7 +47,7 @@ func runPlane(ctx context.Context, dir, guestDir string, held bool) (err error) 
 		return err
 	}
 
-	if held {
+	if standby {
 		if err := statedir.Hold(dir, "it was started with --held"); err != nil {
 			return err
 		}

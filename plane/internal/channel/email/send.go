@@ -23,7 +23,7 @@ import (
 
 // answer queues the plane's own reply to a mail.
 func (b *Mailbox) answer(tx *store.Tx, a *arrival, name, said string) error {
-	return errors.Join(a.remember(tx), b.Outbox.Mention(tx, outbox.Item{Agent: name, Kind: outbox.Notice, Text: said, To: a.back()}))
+	return errors.Join(a.remember(tx), b.Outbox.TryPut(tx, outbox.Item{Agent: name, Kind: outbox.Notice, Text: said, To: a.back()}))
 }
 
 // tellOfCard spares an operator who wrote by mail a wait for an answer that can't come yet.
@@ -35,7 +35,7 @@ func (b *Mailbox) tellOfCard(tx *store.Tx, card *squadv1.Approval) error {
 	said := fmt.Sprintf("%s asks to %s\n\nAnswer in the console, or with `squad approve %s`. A reply to this mail denies it.",
 		card.GetAgent(), text.Line(card.GetTitle(), 500), card.GetId())
 	to := &squadv1.Destination{Channel: channel, Thread: origin.GetThread(), Recipient: origin.GetSender()}
-	return b.Outbox.Mention(tx, outbox.Item{Agent: card.GetAgent(), Kind: outbox.Notice, Text: said, To: to})
+	return b.Outbox.TryPut(tx, outbox.Item{Agent: card.GetAgent(), Kind: outbox.Notice, Text: said, To: to})
 }
 
 // audience goes by the address and not the mail thread, since a sender can claim to be in any thread.

@@ -34,7 +34,7 @@ func (b *Bots) offer(tx *store.Tx, card *squadv1.Approval) error {
 	if rec == nil || rec.Operator.ID == 0 {
 		return err
 	}
-	return b.Outbox.Mention(tx, outbox.Item{Agent: b.owner(card), Kind: cardItem, Text: card.GetId(), To: &squadv1.Destination{Channel: channel, Operator: true}})
+	return b.Outbox.TryPut(tx, outbox.Item{Agent: b.owner(card), Kind: cardItem, Text: card.GetId(), To: &squadv1.Destination{Channel: channel, Operator: true}})
 }
 
 func (b *Bots) pending(id string) (*squadv1.Approval, error) {

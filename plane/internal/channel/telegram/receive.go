@@ -99,5 +99,5 @@ func (b *Bots) pair(tx *store.Tx, name string, rec *bot, m *message) error {
 }
 
 func (b *Bots) say(tx *store.Tx, name string, chat int64, said string) error {
-	return b.Outbox.Mention(tx, outbox.Item{Agent: name, Kind: outbox.Notice, Text: said, To: &squadv1.Destination{Channel: channel, Thread: strconv.FormatInt(chat, 10)}})
+	return b.Outbox.TryPut(tx, outbox.Item{Agent: name, Kind: outbox.Notice, Text: said, To: &squadv1.Destination{Channel: channel, Thread: strconv.FormatInt(chat, 10)}})
 }

@@ -32,11 +32,11 @@ func Stored(tx *store.Tx) (names []string) {
 type Hooks struct {
 	// Create writes the feature's first records, in the commit that makes the agent.
 	Create func(tx *store.Tx, name string) error
-	// Created posts the feature's part of a new agent's state.
+	// Created sets the feature's part of a new agent's state, after that commit.
 	Created func(name string)
 	// Halt ends work in progress. Every Halt returns before any Remove is called.
 	Halt func(ctx context.Context, name string) error
-	// Remove lets go of what is held outside the store; with purge, of its data too.
+	// Remove frees what the agent has outside the store, such as its container; with purge, its data too.
 	Remove func(ctx context.Context, name string, purge bool) error
 	// Purge deletes the feature's records, in the commit that deletes the agent.
 	Purge func(tx *store.Tx, name string) error
@@ -109,7 +109,7 @@ func (r *Registry) CreateWorker(name, orchestrator string, overrides *squadv1.Ag
 	return r.Get(name), nil
 }
 
-// Remove holds an agent's events, ends its work and removes its container. With purge, everything
+// Remove stops an agent from taking turns, ends its work and removes its container. With purge, everything
 // else goes too, the record last, so that a purge that fails can be asked for again.
 func (r *Registry) Remove(ctx context.Context, name string, purge bool) error {
 	release, err := r.claim(name, true)
@@ -117,7 +117,7 @@ func (r *Registry) Remove(ctx context.Context, name string, purge bool) error {
 		return err
 	}
 	defer release()
-	if err := r.db.Update(func(tx *store.Tx) error { return r.hold(tx, name, true) }); err != nil {
+	if err := r.db.Update(func(tx *store.Tx) error { return r.markRemoved(tx, name, true) }); err != nil {
 		return err
 	}
 	ctx = context.WithoutCancel(ctx)
@@ -176,23 +176,24 @@ func (r *Registry) forget(name string) {
 	r.changed.Fire()
 }
 
-// Release lets a removed agent's events through again, because the operator has spoken to it.
-func (r *Registry) Release(tx *store.Tx, name string) error {
+// Reactivate lets a removed agent take turns again, because the operator has spoken to it.
+func (r *Registry) Reactivate(tx *store.Tx, name string) error {
 	r.mu.RLock()
 	changing := r.changing[name]
 	r.mu.RUnlock()
 	if changing {
 		return busy(name)
 	}
-	return r.hold(tx, name, false)
+	return r.markRemoved(tx, name, false)
 }
 
-func (r *Registry) hold(tx *store.Tx, name string, held bool) error {
+// markRemoved sets what the API calls held: events for the agent wait in its inbox.
+func (r *Registry) markRemoved(tx *store.Tx, name string, removed bool) error {
 	rec, err := load(tx, name)
-	if err != nil || rec.Held == held {
+	if err != nil || rec.Removed == removed {
 		return err
 	}
-	rec.Held = held
-	tx.OnCommit(func() { r.Set(name, func(a *squadv1.Agent) { a.Held = held }) })
+	rec.Removed = removed
+	tx.OnCommit(func() { r.Set(name, func(a *squadv1.Agent) { a.Held = removed }) })
 	return records.Put(tx, store.Name(name), rec)
 }

@@ -1,5 +1,5 @@
-// Package agent knows which agents exist, and is the board on which features post their part of
-// each one's state.
+// Package agent knows which agents exist, and keeps in memory the state of each one that clients
+// see. Features update their part of it with Set.
 package agent
 
 import (
@@ -24,7 +24,7 @@ import (
 
 type record struct {
 	Created      time.Time `json:"created"`
-	Held         bool      `json:"held,omitempty"`
+	Removed      bool      `json:"held,omitempty"`
 	Orchestrator string    `json:"orchestrator,omitempty"`
 }
 
@@ -35,7 +35,7 @@ type row struct {
 	revision uint64
 }
 
-// Registry is the set of agents. Register hooks while wiring, before it is used.
+// Registry is the set of agents. Register hooks before the plane starts.
 type Registry struct {
 	db    *store.DB
 	cfg   *settings.Store
@@ -70,7 +70,7 @@ func (r *Registry) add(name string, rec *record) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.purged, name)
-	r.postLocked(&squadv1.Agent{Name: name, Created: timestamppb.New(rec.Created), Held: rec.Held, Orchestrator: rec.Orchestrator, Activity: squadv1.Activity_ACTIVITY_IDLE})
+	r.postLocked(&squadv1.Agent{Name: name, Created: timestamppb.New(rec.Created), Held: rec.Removed, Orchestrator: rec.Orchestrator, Activity: squadv1.Activity_ACTIVITY_IDLE})
 }
 
 func (r *Registry) postLocked(a *squadv1.Agent) {
@@ -148,7 +148,7 @@ func (r *Registry) Get(name string) *squadv1.Agent {
 	return r.rows[name].agent
 }
 
-// Set posts a change to an agent's state, if it still exists. edit runs under the registry's lock.
+// Set changes an agent's state and tells its watchers, if it still exists. edit runs under the registry's lock.
 func (r *Registry) Set(name string, edit func(*squadv1.Agent)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -26,9 +26,9 @@ import (
 
 const (
 	patience = 24 * time.Hour
-	// hurried is the patience with a card that holds up other events.
+	// hurried is how long a card lasts when other events wait behind it.
 	hurried = time.Hour
-	// remembered is how many cards back a late decision is still told which one won.
+	// remembered is how many decided cards are kept, so that a second decision can be told of the first.
 	remembered = 1000
 	maxReason  = 2000
 	maxAnswer  = 16 << 10
@@ -53,7 +53,7 @@ type Kind struct {
 	Decided func(tx *store.Tx, card *squadv1.Approval) error
 }
 
-// Desk holds the pending cards. Add kinds while wiring, before Start.
+// Desk keeps the pending cards. Add kinds before Start.
 type Desk struct {
 	db     *store.DB
 	agents *agent.Registry
@@ -85,7 +85,7 @@ func (d *Desk) Handle(name string, kind Kind) { d.kinds[name] = kind }
 // OnRaise calls fn in the commit that stores a card.
 func (d *Desk) OnRaise(fn func(*store.Tx, *squadv1.Approval) error) { d.raised = append(d.raised, fn) }
 
-// Start posts the stored cards and sets their clocks going.
+// Start counts the stored cards in their agents' state, and starts their expiry timers.
 func (d *Desk) Start() error {
 	pending, err := store.Read(d.db, func(tx *store.Tx) ([]*squadv1.Approval, error) { return cards.List(tx, store.Range{}) })
 	for _, card := range pending {
@@ -97,7 +97,7 @@ func (d *Desk) Start() error {
 	return err
 }
 
-// Close stops the clocks.
+// Close stops the expiry timers.
 func (d *Desk) Close() {
 	d.mu.Lock()
 	defer d.mu.Unlock()

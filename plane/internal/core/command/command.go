@@ -57,12 +57,12 @@ type Command struct {
 	Complete func(Call) []*squadv1.Completion
 	// Question, if set and not empty for this call, needs a yes from the operator first.
 	Question func(Call) string
-	// Secret says that the arguments can hold one. They are never logged, and a refused ask does
+	// Secret says that the arguments can contain a secret. They are never logged, and a refused ask does
 	// not hand the operator the line, because getting it typed may be the very attack.
 	Secret bool
-	// Mask, if set, gives the arguments as they may be logged, where only some can hold a secret.
+	// Mask, if set, gives the arguments as they may be logged, where only some can contain a secret.
 	Mask func(Call) string
-	// Logged, if set, gives the output as it may be logged, where that can hold a secret.
+	// Logged, if set, gives the output as it may be logged, where that can contain a secret.
 	Logged func(output string) string
 	// Ask is what an agent may ask for. The zero value is nothing.
 	Ask Ask
@@ -74,7 +74,7 @@ type Ask struct {
 	May string
 	// Effects says what the ask would do. Its error refuses an ask that only the operator may type.
 	Effects func(Call) (policy.Effects, error)
-	// Tell gives the agent the answer too, or the failure. Neither may then hold anything secret.
+	// Tell gives the agent the answer too, or the failure. Neither may then contain anything secret.
 	Tell bool
 }
 

@@ -22,7 +22,7 @@ const (
 	maxOutput = 1 << 20
 )
 
-// Table holds the commands. Add them while wiring, before it is used.
+// Table lists the commands. Add them before the plane starts.
 type Table struct {
 	db   *store.DB
 	log  *conversation.Log

@@ -20,7 +20,7 @@ type chunk struct {
 	text string
 }
 
-// hub is what one agent's watchers read besides the store. Holding the head and the deltas under
+// hub is what one agent's watchers read besides the store. Keeping the head and the deltas under
 // one lock is what keeps a delta from arriving after the entry that replaces it.
 type hub struct {
 	changed broadcast.Signal

@@ -33,7 +33,7 @@ type Check struct {
 	Slow func(ctx context.Context, progress func(line string)) (string, error)
 }
 
-// Doctor is DoctorService. Add checks while wiring, in the order in which they are shown.
+// Doctor is DoctorService. Add checks in the order in which they are shown.
 type Doctor struct {
 	squadv1.UnimplementedDoctorServiceServer
 	problems     func(context.Context) []string

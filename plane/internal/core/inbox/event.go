@@ -12,7 +12,7 @@ type Event struct {
 	Text   string
 	// Instruction is what the operator said beforehand to do with such a text, which stays data.
 	Instruction string
-	// Remark tells the model, in the plane's voice, what this is. It must hold no outside text.
+	// Remark tells the model, in the plane's voice, what this is. It must contain no outside text.
 	Remark string
 	// Typed says that the operator wrote it just now, unlike a schedule that speaks for them. It
 	// lets a removed agent's events through again, and denies the card that the agent waits on.

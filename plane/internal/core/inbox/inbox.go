@@ -1,4 +1,4 @@
-// Package inbox holds what has been said to an agent until a turn takes it.
+// Package inbox keeps what has been said to an agent until a turn takes it.
 package inbox
 
 import (
@@ -17,8 +17,8 @@ import (
 
 const (
 	maxText = 1 << 20
-	// maxQueued bounds, each apart, the operator's messages on the socket, theirs by other channels,
-	// and everyone else's: a flood from outside can't lock the operator out.
+	// maxQueued is counted separately for the operator's messages on the socket, theirs by other
+	// channels, and everyone else's, so that a flood from outside can't lock the operator out.
 	maxQueued = 1000
 	// foldBytes bounds what one turn takes, unless a single message is larger.
 	foldBytes = 128 << 10
@@ -36,7 +36,7 @@ type Inbox struct {
 	log    *conversation.Log
 }
 
-// Open returns the inbox, having posted the length of each queue.
+// Open returns the inbox, and sets the queue length in each agent's state.
 func Open(db *store.DB, agents *agent.Registry, log *conversation.Log) (*Inbox, error) {
 	agents.Hook(agent.Hooks{Purge: func(tx *store.Tx, name string) error {
 		return remove(tx, previews.Keys(tx, store.Range{Prefix: store.Name(name)}))

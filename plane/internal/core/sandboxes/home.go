@@ -35,7 +35,7 @@ func (b *Boxes) ReadGlob(ctx context.Context, agent string, patterns []string, m
 	return b.Files(agent).ReadGlob(ctx, patterns, maxFileBytes)
 }
 
-// Describe words an agent's sandbox.
+// Describe returns a line about an agent's sandbox.
 func (b *Boxes) Describe(agent string) string {
 	spec := b.Spec(agent)
 	return fmt.Sprintf("%s; %s of memory, %g CPUs, %d processes", describeImage(spec), units.BytesSize(float64(spec.Memory)), spec.CPUs, spec.Processes)

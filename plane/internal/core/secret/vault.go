@@ -42,7 +42,7 @@ var (
 	validName = text.Pattern(`^[A-Z_][A-Z0-9_]*$`, 128)
 )
 
-// Vault holds the secrets. Register listeners and users while wiring, before it is used.
+// Vault keeps the secrets. Register listeners and users before the plane starts.
 type Vault struct {
 	db        *store.DB
 	aead      cipher.AEAD
@@ -107,7 +107,7 @@ func (v *Vault) CopyTo(other *Vault) error {
 // OnChange calls fn after a secret is set or removed.
 func (v *Vault) OnChange(fn func()) { v.listeners = append(v.listeners, fn) }
 
-// InUse is MayUse for secrets that something cannot work without, so that Examine misses them.
+// InUse is MayUse for secrets that something cannot work without: HealthCheck reports those that are missing.
 func (v *Vault) InUse(fn func() []string) {
 	v.MayUse(fn)
 	v.needed = append(v.needed, fn)

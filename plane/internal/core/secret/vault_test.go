@@ -131,7 +131,7 @@ func TestWithoutItsKeyFileASecretAsksToBeSetAgain(t *testing.T) {
 	f := open(t)
 	check(os.Remove(f.keyFile()))
 	f.reopen()
-	_, err := f.Examine(t.Context())
+	_, err := f.HealthCheck(t.Context())
 	f.refused(err, fault.Precondition, "squad key set TEST_KEY")
 
 	check(f.Set("TEST_KEY", []byte("again")))

@@ -24,7 +24,7 @@ var (
 	key   = store.Key("settings")
 )
 
-// Store holds the settings. Register checks and listeners while wiring, before it is used.
+// Store keeps the settings. Register checks and listeners before the plane starts.
 type Store struct {
 	db        *store.DB
 	current   atomic.Pointer[squadv1.Settings]
@@ -124,7 +124,7 @@ func (s *Store) UpdateWith(edit func(*squadv1.Settings) error, also func(*store.
 	return nil
 }
 
-// Duration reads the setting called name, which holds a length of time or is empty for the usual.
+// Duration reads the setting called name, which is a length of time, or empty for the default.
 func Duration(name, value string, usual time.Duration) (time.Duration, error) {
 	if value == "" {
 		return usual, nil

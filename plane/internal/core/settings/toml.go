@@ -94,7 +94,7 @@ func nest(p path, value any) tree {
 	return tree{p[0]: value}
 }
 
-// parent returns the table of t that holds p, or nil.
+// parent returns the table of t that contains p, or nil.
 func parent(t tree, p path) tree {
 	for _, part := range p[:len(p)-1] {
 		t, _ = t[part].(tree)

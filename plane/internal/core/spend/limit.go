@@ -19,7 +19,7 @@ func parseLimit(typed string) (float64, error) {
 	return usd, nil
 }
 
-// Describe words an agent's spend against its ceiling.
+// Describe returns a line about an agent's spend against its ceiling.
 func (m *Meter) Describe(name string) string {
 	payer := m.agents.Get(m.payer(name))
 	spent, when := show.Dollars(payer.GetSpentMicros()), "today (UTC)"

@@ -36,7 +36,7 @@ var ledger = store.JSON[Day]("spend") // by agent and date
 
 func today() string { return time.Now().UTC().Format(time.DateOnly) }
 
-// Meter keeps the ledger. Register listeners while wiring, before it is used.
+// Meter keeps the ledger. Register listeners before the plane starts.
 type Meter struct {
 	db        *store.DB
 	cfg       *settings.Store
@@ -45,7 +45,7 @@ type Meter struct {
 	settled   []func(tx *store.Tx, agent string, cost int64) error
 	// reserved is left out of the spend that is shown. Only commits touch it, and they take turns.
 	reserved map[account]int64
-	// unsettled has each *Hold that is in the ledger at its worst case.
+	// unsettled has each *Reservation that is in the ledger at its worst case.
 	unsettled sync.Map
 }
 
@@ -53,7 +53,7 @@ type account struct{ agent, date string }
 
 func (a account) key() store.Key { return store.Name(a.agent).Name(a.date) }
 
-// Open returns the meter, having posted each agent's spend and ceiling.
+// Open returns the meter, and sets the spend and the ceiling in each agent's state.
 func Open(db *store.DB, cfg *settings.Store, agents *agent.Registry) (*Meter, error) {
 	m := &Meter{db: db, cfg: cfg, agents: agents, reserved: map[account]int64{}}
 	cfg.Check(checkLimits)
@@ -156,8 +156,8 @@ func read(tx *store.Tx, acct account) (*Day, error) {
 	return day, err
 }
 
-// Hold is money set aside for one call.
-type Hold struct {
+// Reservation is money set aside for one call.
+type Reservation struct {
 	Micros int64
 
 	account account
@@ -167,7 +167,7 @@ type Hold struct {
 
 // Reserve sets aside as much as is left, up to most, to pay for item. It returns nil if less than
 // least is left. What is free always fits.
-func (m *Meter) Reserve(tx *store.Tx, name, item string, least, most int64) (*Hold, error) {
+func (m *Meter) Reserve(tx *store.Tx, name, item string, least, most int64) (*Reservation, error) {
 	acct := account{m.payer(name), today()}
 	day, err := read(tx, acct)
 	if err != nil {
@@ -177,22 +177,22 @@ func (m *Meter) Reserve(tx *store.Tx, name, item string, least, most int64) (*Ho
 	if left < least {
 		return nil, nil
 	}
-	h := &Hold{Micros: min(most, left), account: acct, spender: name, item: item}
-	tx.OnCommit(func() { m.unsettled.Store(h, nil) })
-	return h, m.charge(tx, h, day, h.Micros, h.Micros)
+	r := &Reservation{Micros: min(most, left), account: acct, spender: name, item: item}
+	tx.OnCommit(func() { m.unsettled.Store(r, nil) })
+	return r, m.charge(tx, r, day, r.Micros, r.Micros)
 }
 
-// Settle replaces a hold with what the call cost, on the day that it was reserved.
-func (m *Meter) Settle(tx *store.Tx, h *Hold, cost int64) error {
-	day, err := read(tx, h.account)
+// Settle replaces a reservation with what the call cost, on the day that it was reserved.
+func (m *Meter) Settle(tx *store.Tx, r *Reservation, cost int64) error {
+	day, err := read(tx, r.account)
 	if err != nil {
 		return err
 	}
-	tx.OnCommit(func() { m.unsettled.Delete(h) })
+	tx.OnCommit(func() { m.unsettled.Delete(r) })
 	for _, fn := range m.settled {
-		err = errors.Join(err, fn(tx, h.spender, cost))
+		err = errors.Join(err, fn(tx, r.spender, cost))
 	}
-	return errors.Join(err, m.charge(tx, h, day, cost-h.Micros, -h.Micros))
+	return errors.Join(err, m.charge(tx, r, day, cost-r.Micros, -r.Micros))
 }
 
 // OnSettle calls fn in the commit that settles a call.
@@ -200,16 +200,16 @@ func (m *Meter) OnSettle(fn func(tx *store.Tx, agent string, cost int64) error) 
 	m.settled = append(m.settled, fn)
 }
 
-func (m *Meter) charge(tx *store.Tx, h *Hold, day *Day, charged, reserved int64) error {
+func (m *Meter) charge(tx *store.Tx, r *Reservation, day *Day, charged, reserved int64) error {
 	day.Charged += charged
-	day.By[h.item] += charged
+	day.By[r.item] += charged
 	tx.OnCommit(func() {
-		if m.reserved[h.account] += reserved; m.reserved[h.account] == 0 {
-			delete(m.reserved, h.account)
+		if m.reserved[r.account] += reserved; m.reserved[r.account] == 0 {
+			delete(m.reserved, r.account)
 		}
-		m.post(h.account, day.Charged)
+		m.post(r.account, day.Charged)
 	})
-	return ledger.Put(tx, h.account.key(), day)
+	return ledger.Put(tx, r.account.key(), day)
 }
 
 // OnNewDay calls fn when the UTC day turns.

@@ -62,15 +62,15 @@ func TestTheMeterNeverGrantsMoreThanIsLeft(t *testing.T) {
 			defer func() { must(t, p.agents.Remove(t.Context(), name, true)) }()
 
 			type held struct {
-				*spend.Hold
+				*spend.Reservation
 				day int
 			}
-			var holds []held
+			var reservations []held
 			limit, paid, day := int64(5e6), int64(0), 0
 			reserved := func() (sum int64) {
-				for _, h := range holds {
-					if h.day == day {
-						sum += h.Micros
+				for _, r := range reservations {
+					if r.day == day {
+						sum += r.Micros
 					}
 				}
 				return sum
@@ -90,36 +90,36 @@ func TestTheMeterNeverGrantsMoreThanIsLeft(t *testing.T) {
 			}
 			crash := func(t *rapid.T) {
 				must(t, p.db.Close())
-				p, paid, holds = open(t, dir), paid+reserved(), nil
+				p, paid, reservations = open(t, dir), paid+reserved(), nil
 			}
 			amount := rapid.Int64Range(0, 4e6)
 			reserve := func(t *rapid.T) {
 				least := amount.Draw(t, "least")
 				most, left := least+amount.Draw(t, "more"), max(0, limit-paid-reserved())
-				var h *spend.Hold
+				var r *spend.Reservation
 				kept := commit(t, func(tx *store.Tx) (err error) {
-					h, err = p.meter.Reserve(tx, name, "model", least, most)
+					r, err = p.meter.Reserve(tx, name, "model", least, most)
 					return err
 				})
-				if (h == nil) != (left < least) || h != nil && h.Micros != min(most, left) {
-					t.Fatalf("asked for %d to %d with %d left, and got %+v", least, most, left, h)
+				if (r == nil) != (left < least) || r != nil && r.Micros != min(most, left) {
+					t.Fatalf("asked for %d to %d with %d left, and got %+v", least, most, left, r)
 				}
-				if kept && h != nil {
-					holds = append(holds, held{h, day})
+				if kept && r != nil {
+					reservations = append(reservations, held{r, day})
 				}
 			}
 
 			t.Repeat(map[string]func(*rapid.T){
 				"reserve": reserve, "reserve too": reserve, "crash": crash,
 				"settle": func(t *rapid.T) {
-					if len(holds) == 0 {
+					if len(reservations) == 0 {
 						return
 					}
-					i := rapid.IntRange(0, len(holds)-1).Draw(t, "hold")
-					h := holds[i]
-					cost := rapid.Int64Range(0, h.Micros+1000).Draw(t, "cost") // a provider can bill past the estimate
-					if commit(t, func(tx *store.Tx) error { return p.meter.Settle(tx, h.Hold, cost) }) {
-						if holds = slices.Delete(holds, i, i+1); h.day == day {
+					i := rapid.IntRange(0, len(reservations)-1).Draw(t, "reservation")
+					r := reservations[i]
+					cost := rapid.Int64Range(0, r.Micros+1000).Draw(t, "cost") // a provider can bill past the estimate
+					if commit(t, func(tx *store.Tx) error { return p.meter.Settle(tx, r.Reservation, cost) }) {
+						if reservations = slices.Delete(reservations, i, i+1); r.day == day {
 							paid += cost
 						}
 					}

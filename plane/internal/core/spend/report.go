@@ -81,17 +81,17 @@ func (s service) ListSpend(req *squadv1.ListSpendRequest, stream squadv1.SpendSe
 
 // list returns what was settled in a span of the ledger from a date on, and the span's last key.
 func (m *Meter) list(span store.Range, since string) (rows []*squadv1.Spend, last store.Key, err error) {
-	open := map[account][]*Hold{}
+	open := map[account][]*Reservation{}
 	for key := range m.unsettled.Range {
-		h := key.(*Hold)
-		open[h.account] = append(open[h.account], h)
+		r := key.(*Reservation)
+		open[r.account] = append(open[r.account], r)
 	}
 	err = m.db.View(func(tx *store.Tx) error {
 		return ledger.Scan(tx, span, func(key store.Key, day *Day) bool {
 			last = key
 			acct := accountAt(key)
-			for _, h := range open[acct] {
-				day.By[h.item] -= h.Micros
+			for _, r := range open[acct] {
+				day.By[r.item] -= r.Micros
 			}
 			for _, item := range slices.Sorted(maps.Keys(day.By)) {
 				if acct.date >= since && day.By[item] > 0 {

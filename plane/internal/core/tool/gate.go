@@ -38,11 +38,11 @@ func When(has func(agent string) bool, tools ...*Tool) Source {
 // answer from memory.
 type Floor func(agent string, t *Tool) policy.Level
 
-// Gate knows every tool and its level. Add tools while wiring, before it is used.
+// Gate knows every tool and its level. Add tools before the plane starts.
 type Gate struct {
 	cfg     *settings.Store
 	sources []Source
-	// fixed holds the tools that exist whatever the settings.
+	// fixed lists the tools that exist whatever the settings.
 	fixed  []*Tool
 	floors []Floor
 }

@@ -73,7 +73,7 @@ func (o *Outbox) paused(tx *store.Tx, info policy.Turn, reason string) error {
 	return nil
 }
 
-// task names what a turn was about, for a reader who did not start it.
+// task names the channel that started a turn, for a reader on another one.
 func task(info policy.Turn, to *squadv1.Destination) string {
 	if from := info.Origin.GetChannel(); from != to.GetChannel() {
 		return " " + from

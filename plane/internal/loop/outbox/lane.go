@@ -40,7 +40,7 @@ func Permanent(err error) error { return &verdict{error: err, permanent: true} }
 func After(wait time.Duration, err error) error { return &verdict{error: err, wait: wait} }
 
 // lane is one destination's goroutine, alive only while it has items. A destination that is down
-// holds up no other.
+// delays no other.
 type lane struct{ again bool }
 
 // Run sends what is queued, and what comes to be, until ctx ends.

@@ -81,7 +81,7 @@ type Item struct {
 
 // Channel is a way out.
 type Channel struct {
-	// Send makes one attempt. Its error is shown to the operator, so it must hold no secret; see
+	// Send makes one attempt. Its error is shown to the operator, so it must contain no secret; see
 	// Permanent and After. Items for one destination come in order, one at a time.
 	Send func(context.Context, *Item) error
 	// Drafts says that Send leaves a draft when To.Draft is set. Without it, it gets no such item.
@@ -101,7 +101,7 @@ type Deps struct {
 	Feed   *feed.Feed
 }
 
-// Outbox is the queue. Add channels and listeners while wiring, before Run.
+// Outbox is the queue. Add channels and listeners before Run.
 type Outbox struct {
 	Deps
 	Feature   feature.Feature
@@ -185,9 +185,9 @@ func (o *Outbox) Put(tx *store.Tx, item Item) (err error) {
 	return item.save(tx)
 }
 
-// Mention is Put for an item that can be spared: a full outbox costs it, and never the commit that
-// it is part of.
-func (o *Outbox) Mention(tx *store.Tx, item Item) error {
+// TryPut is Put for an item that can be done without: if the outbox is full, the item is dropped and
+// the commit goes on.
+func (o *Outbox) TryPut(tx *store.Tx, item Item) error {
 	if err := o.Put(tx, item); !errors.Is(err, fault.Exhausted) {
 		return err
 	}

@@ -99,13 +99,13 @@ func (t *turn) attempt(ctx context.Context, prompt prompt.Prompt, maxOutput int6
 	maxOutput = min(maxOutput, max(leastOutput, t.model.Context-prompt.Estimate))
 	price := t.model.Price
 	least, most := price.Reserve(prompt.Bound, min(leastOutput, maxOutput)), price.Reserve(prompt.Bound, maxOutput)
-	hold, err := t.reserve(least, most)
+	reserved, err := t.reserve(least, most)
 	if err != nil {
 		return metered{}, err
 	}
-	reply := metered{trimmed: hold.Micros < most}
+	reply := metered{trimmed: reserved.Micros < most}
 	if reply.trimmed {
-		maxOutput = max(1, price.OutputFor(hold.Micros-price.Reserve(prompt.Bound, 0)))
+		maxOutput = max(1, price.OutputFor(reserved.Micros-price.Reserve(prompt.Bound, 0)))
 	}
 
 	request := llm.Request{Key: key, MaxOutput: maxOutput, IdleTimeout: t.limits.idle}
@@ -129,7 +129,7 @@ func (t *turn) attempt(ctx context.Context, prompt prompt.Prompt, maxOutput int6
 		reply.paid = tally{usage.Input, usage.CachedInput, usage.CacheWrite, usage.Output, max(price.Cost(usage), reply.CostMicros)}
 	}
 	t.rec.Usage.add(reply.paid)
-	t.write(func(tx *store.Tx) error { return t.Meter.Settle(tx, hold, reply.paid.Micros) })
+	t.write(func(tx *store.Tx) error { return t.Meter.Settle(tx, reserved, reply.paid.Micros) })
 	if err == nil {
 		t.rec.RoundTrips[t.model.Host()]++
 		t.rec.Pause = ""
@@ -137,18 +137,18 @@ func (t *turn) attempt(ctx context.Context, prompt prompt.Prompt, maxOutput int6
 	return reply, err
 }
 
-// reserve commits the turn so far together with a hold, or pauses the turn at the ceiling.
-func (t *turn) reserve(least, most int64) (hold *spend.Hold, err error) {
+// reserve commits the turn so far together with a reservation, or pauses the turn at the ceiling.
+func (t *turn) reserve(least, most int64) (reserved *spend.Reservation, err error) {
 	paused := t.rec.Pause
 	t.write(func(tx *store.Tx) (err error) {
-		hold, err = t.Meter.Reserve(tx, t.Agent, t.model.Name, least, most)
-		if t.rec.Pause = paused; hold != nil && paused == atCeiling {
+		reserved, err = t.Meter.Reserve(tx, t.Agent, t.model.Name, least, most)
+		if t.rec.Pause = paused; reserved != nil && paused == atCeiling {
 			t.rec.Pause = ""
 		}
 		return err
 	})
-	if err := t.commit(); err != nil || hold != nil {
-		return hold, err
+	if err := t.commit(); err != nil || reserved != nil {
+		return reserved, err
 	}
 	until := " or the UTC day turns"
 	if least > t.Meter.Limit(t.Agent) {
@@ -160,8 +160,8 @@ func (t *turn) reserve(least, most int64) (hold *spend.Hold, err error) {
 		t.Agent, t.Meter.Describe(t.Agent), show.Dollars(least), until))
 }
 
-// stillShort says that a turn at the ceiling is about to pause again. It is woken to look at its
-// money far more often than it can go on.
+// stillShort reports whether a turn that paused at the ceiling still lacks the money. Every change of
+// settings wakes such a turn, and starting its sandbox and servers each time would be wasted.
 func (t *turn) stillShort() bool {
 	return t.rec.Pause == atCeiling && t.rec.Model == t.Agents.Get(t.Agent).GetModel() && t.Meter.Left(t.Agent) < t.rec.Needs
 }

@@ -29,7 +29,7 @@ func (r *Runner) Deliver(tx *store.Tx, e inbox.Event) (*squadv1.Receipt, error) 
 	typed := e.Typed && e.Origin.Instructs()
 	m, err := inbox.Draft(tx, e.Origin, e.Text)
 	if err == nil && typed {
-		err = r.Agents.Release(tx, e.Agent)
+		err = r.Agents.Reactivate(tx, e.Agent)
 	}
 	if err != nil {
 		return nil, err
@@ -54,16 +54,16 @@ func (r *Runner) Deliver(tx *store.Tx, e inbox.Event) (*squadv1.Receipt, error) 
 	}
 	ahead, err := r.Inbox.Put(tx, e.Agent, m)
 	receipt.Queued = rec != nil || ahead > 0
-	// A stranger's message is no reason to knock on an empty account again.
+	// A paused turn is tried again only when the operator writes, not for a stranger's message.
 	if rec == nil || typed {
 		tx.OnCommit(func() { r.kick(e.Agent) })
 	}
 	return receipt, err
 }
 
-// meetCard deals with a message for an agent that may be parked on a card, and reports whether
-// that turn took the message. Only the operator's own turn does: any other answers someone else,
-// who must not learn what the operator said.
+// meetCard handles a message for an agent that may be parked on a card. What the operator types
+// denies the card. If it comes from where the parked turn came from, it is also the reason, and
+// taken is true; a turn from anywhere else must not learn what they said.
 func (r *Runner) meetCard(tx *store.Tx, rec *record, m *squadv1.Message, typed bool) (taken bool, _ error) {
 	card, _ := approval.Find(tx, rec.Card)
 	from := proto.CloneOf(m.GetOrigin())

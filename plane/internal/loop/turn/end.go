@@ -59,7 +59,7 @@ func (t *turn) finish(ctx context.Context, end *ending) error {
 		}
 	}
 	if id := t.rec.Card; id != "" {
-		t.window = nil // the denial goes into the log behind its back
+		t.window = nil // the desk logs the denial, so the window would miss it
 		t.write(func(tx *store.Tx) error {
 			if card, _ := approval.Find(tx, id); card != nil {
 				return t.Desk.Deny(tx, card, "the turn was stopped")

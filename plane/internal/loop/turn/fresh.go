@@ -11,8 +11,8 @@ import (
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
-// stepAside gives a turn the conversation of its own that its terms ask for, and returns the one
-// that it left, or 0.
+// stepAside opens a fresh conversation for a turn whose terms ask for one, and returns the
+// conversation that was current, or 0.
 func (r *Runner) stepAside(tx *store.Tx, name string, terms *squadv1.Terms) (left uint64, _ error) {
 	if !terms.GetFresh() {
 		return 0, nil

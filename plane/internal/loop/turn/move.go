@@ -204,7 +204,8 @@ func (t *turn) spill(ctx context.Context, path, whole string) bool {
 	return slices.ContainsFunc(t.hooks, func(h feature.Hooks) bool { return h.Spill != nil && h.Spill(ctx, t.Agent, path, []byte(whole)) == nil })
 }
 
-// streamer returns a function that shows a call's output, holding back a split character.
+// streamer returns a function that shows a call's output. A character that is split between two
+// chunks waits for the second.
 func (t *turn) streamer() func([]byte) {
 	log, name := t.Log, t.Agent
 	var rest string

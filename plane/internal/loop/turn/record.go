@@ -24,11 +24,11 @@ type record struct {
 	Card   string `json:"card,omitempty"`
 	Pause  pause  `json:"pause,omitempty"`
 	Reason string `json:"reason,omitempty"`
-	// Needs is what the request that met the ceiling would have reserved, with Model.
+	// Needs is what the request that met the ceiling would have reserved, and Model its model.
 	Needs int64  `json:"needs,omitempty"`
 	Model string `json:"model,omitempty"`
 
-	// Return is the conversation that a turn with one of its own took the place of.
+	// Return is the conversation to reopen after a turn that runs in a fresh one.
 	Return uint64 `json:"return,omitempty"`
 
 	// Wrote says that a call may have changed the sandbox's files.
@@ -72,7 +72,7 @@ func (t *tally) proto() *squadv1.Usage {
 
 var records = store.JSON[record]("turns") // by agent
 
-// save writes an agent's record, or deletes it if rec is nil, and posts what it is doing.
+// save writes an agent's record, or deletes it if rec is nil, and updates the activity that clients see.
 func (r *Runner) save(tx *store.Tx, name string, rec *record) error {
 	tx.OnCommit(func() { r.post(name, rec) })
 	if rec == nil {

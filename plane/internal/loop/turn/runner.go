@@ -1,5 +1,5 @@
 // Package turn is the loop: it takes an agent's messages in order and works on them, one visible
-// move at a time. It imports no feature; they plug in through tools, prompt sections and hooks.
+// move at a time. It knows features only by their tools, prompt sections and hooks.
 package turn
 
 import (

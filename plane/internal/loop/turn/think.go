@@ -73,7 +73,7 @@ func (t *turn) reply(ctx context.Context) (metered, error) {
 			return metered{}, err
 		}
 	}
-	// Pausing for a request that fits neither the model nor any day's money would hold up every
+	// Pausing for a request that fits neither the model nor any day's money would block every
 	// message behind it for good.
 	if p, limit := t.window.Prompt(), t.Meter.Limit(t.Agent); p.Estimate > t.model.Context && limit > 0 && t.model.Price.Reserve(p.Bound, leastOutput) > limit {
 		return metered{}, t.tooLong("about " + show.Count(p.Estimate) + " tokens")

@@ -23,7 +23,7 @@ const maxCrashes = 4
 // errParked means that the turn waits, with everything committed, until something kicks it.
 var errParked = errors.New("parked")
 
-// turn is one stretch of work on a turn, by the agent's owner.
+// turn is a turn while the agent's owner works on it: from its start or resumption until it ends or parks.
 type turn struct {
 	*Runner
 	policy.Turn
@@ -48,7 +48,7 @@ type turn struct {
 	interrupted bool
 	// prepared says that the BeforeWrite hooks have run.
 	prepared bool
-	// later says that the last call arranged a later turn.
+	// later says that the last call arranged a later turn, such as a wake-up.
 	later bool
 }
 
@@ -228,7 +228,7 @@ func (t *turn) prepare() (err error) {
 	return t.openWindow(t.windows.Take(t.Agent))
 }
 
-// openWindow reads the log, which must hold all that the turn has gathered.
+// openWindow reads the log, which must already have all that the turn has gathered.
 func (t *turn) openWindow(old *prompt.Window) (err error) {
 	t.window, err = store.Read(t.DB, func(tx *store.Tx) (*prompt.Window, error) {
 		head, err := conversation.Head(tx, t.Agent)

@@ -44,7 +44,7 @@ func (c *Cache) removeLocked(i int) *Window {
 	return s.window
 }
 
-// Put keeps a window that holds nothing but what is in the log.
+// Put keeps a window whose every entry has been committed.
 func (c *Cache) Put(agent string, w *Window) {
 	if w == nil || w.Bytes() < worthCaching {
 		return

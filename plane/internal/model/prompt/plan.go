@@ -21,7 +21,7 @@ const (
 
 const (
 	imageBytes = 1600 * bytesPerToken
-	// keptMessage is the longest message kept for the rules that it may hold; a longer one is a paste.
+	// keptMessage is the longest message kept for the rules that it may contain; a longer one is a paste.
 	keptMessage = 4 << 10
 	// quoted is how much of a result or a call the summariser is shown.
 	quoted = 3 << 10

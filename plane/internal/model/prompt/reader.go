@@ -18,8 +18,8 @@ type item struct {
 	attached bool
 }
 
-// reader turns entries into messages. It holds a step's results back until the step is over, so
-// that every call has exactly one result, straight after it, whatever the log holds.
+// reader turns entries into messages. It keeps a step's results until the step is over, so
+// that every call has exactly one result, straight after it, whatever is in the log.
 type reader struct {
 	emit    func(item)
 	dropped map[uint64]bool
@@ -27,7 +27,7 @@ type reader struct {
 	reply   *squadv1.Entry // of the open step
 	step    Step
 	removed map[*squadv1.Result]bool
-	// late holds messages typed while the step was parked.
+	// late has the messages typed while the step was parked.
 	late []*squadv1.Entry
 }
 

@@ -96,13 +96,13 @@ func (w *Window) count(reply *squadv1.Reply) {
 // Apply takes in an entry that is about to be logged. It must not be a Summary or a Drop.
 func (w *Window) Apply(e *squadv1.Entry) { w.reader.apply(e) }
 
-// Reached notes that the window holds the log up to seq.
+// Reached notes that the window has read the log up to seq.
 func (w *Window) Reached(seq uint64) { w.at.Seq = seq }
 
 // Prefix is what a Reply records when the provider counted its usage.
 func (w *Window) Prefix() uint64 { return w.prefix }
 
-// Bytes is the memory that the window holds.
+// Bytes is the memory that the window uses.
 func (w *Window) Bytes() int { return w.thread.Bytes() }
 
 // Prompt is a history that is ready to send.

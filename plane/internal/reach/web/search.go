@@ -62,15 +62,15 @@ func (w *web) search(ctx context.Context, call tool.Call, args searchArgs) (tool
 	if err != nil {
 		return tool.Result{}, err
 	}
-	var hold *spend.Hold
+	var reserved *spend.Reservation
 	err = w.DB.Update(func(tx *store.Tx) (err error) {
-		hold, err = w.Meter.Reserve(tx, call.Agent, e.name+" search", e.micros, e.micros)
+		reserved, err = w.Meter.Reserve(tx, call.Agent, e.name+" search", e.micros, e.micros)
 		return err
 	})
 	if err != nil {
 		return tool.Result{}, err
 	}
-	if hold == nil {
+	if reserved == nil {
 		return tool.Result{}, fmt.Errorf("not searched: its %s would pass the spending ceiling, with %s spent", show.Dollars(e.micros), w.Meter.Describe(call.Agent))
 	}
 
@@ -83,7 +83,7 @@ func (w *web) search(ctx context.Context, call tool.Call, args searchArgs) (tool
 		w.Grants.Count(call.Agent, e.endpoint.Host)
 		result.Text, err = got.list(count)
 	}
-	return result, errors.Join(err, w.DB.Update(func(tx *store.Tx) error { return w.Meter.Settle(tx, hold, result.CostMicros) }))
+	return result, errors.Join(err, w.DB.Update(func(tx *store.Tx) error { return w.Meter.Settle(tx, reserved, result.CostMicros) }))
 }
 
 // ask sends a search. free says that it certainly was not billed: it never left, or was refused.

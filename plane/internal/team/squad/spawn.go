@@ -134,7 +134,7 @@ func (c *Crew) instruct(call tool.Call, w *worker, head, words, remark string) e
 		w.State, w.Base, w.Call, w.Later = working, head, call.ID, store.Wrap(c.Outbox.Later(call.Turn))
 		s.moved()
 		// Nobody else can speak to a worker that the operator took down with `squad rm`.
-		if err := cmp.Or(c.Agents.Release(tx, w.Agent), c.withdraw(tx, s, w)); err != nil {
+		if err := cmp.Or(c.Agents.Reactivate(tx, w.Agent), c.withdraw(tx, s, w)); err != nil {
 			return err
 		}
 		_, err := c.Turns.Deliver(tx, inbox.Event{

@@ -13,7 +13,7 @@ const (
 	maxWords = 32
 )
 
-// rank returns the items that hold any of the query's words, best first. A rare word counts for
+// rank returns the items that contain any of the query's words, best first. A rare word counts for
 // more than a common one, and a word in the name for more than one in the description.
 func rank(items []Item, query string) []Item {
 	words := strings.FieldsFunc(strings.ToLower(query), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })

@@ -35,7 +35,7 @@ var modes = []string{"dedup", "search"}
 // Item is a tool of a set.
 type Item struct {
 	Tool *tool.Tool
-	// Tags holds its values for each of the set's filters.
+	// Tags are its values for each of the set's filters.
 	Tags map[string][]string
 }
 
@@ -43,7 +43,7 @@ type Item struct {
 type Options struct {
 	// Search, Describe and Run name the three tools.
 	Search, Describe, Run string
-	// Of says what the set holds, such as "the tools of your MCP servers".
+	// Of says what is in the set, such as "the tools of your MCP servers".
 	Of string
 	// Filters are the search's optional arguments besides its query, by name, with a description.
 	Filters map[string]string
@@ -101,13 +101,13 @@ func schema(required string, optional map[string]string, properties map[string]p
 	for name, about := range optional {
 		properties[name] = property{"string", about}
 	}
-	raw, _ := json.Marshal(map[string]any{ // it holds only strings
+	raw, _ := json.Marshal(map[string]any{ // it has only strings
 		"type": "object", "properties": properties, "required": []string{required}, "additionalProperties": false,
 	})
 	return raw
 }
 
-// lookup makes a tool that only reads the set. Its answers hold others' words, so they are fenced.
+// lookup makes a tool that only reads the set. Its answers contain others' words, so they are fenced.
 func lookup(name, about string, schema json.RawMessage, answer func(agent string, args map[string]string) (string, error)) *tool.Tool {
 	run := func(_ context.Context, call tool.Call, raw json.RawMessage) (tool.Result, error) {
 		var args map[string]string

@@ -11,9 +11,9 @@ import (
 	"github.com/squadplane/squad/sandbox"
 )
 
-// ExamineImages runs bash in each image that the settings name, first pulling or building it if
+// checkImages runs bash in each image that the settings name, first pulling or building it if
 // the engine lacks it.
-func (b *Boxes) ExamineImages(ctx context.Context, progress func(string)) (string, error) {
+func (b *Boxes) checkImages(ctx context.Context, progress func(string)) (string, error) {
 	if b.Problem(ctx) != nil {
 		return "", errors.New("not tried; fix Docker first")
 	}

@@ -7,8 +7,8 @@ import (
 	"slices"
 )
 
-// Examine reads every secret that is stored or needed, and says how to set those that fail.
-func (v *Vault) Examine(context.Context) (string, error) {
+// HealthCheck reads every secret that is stored or needed, and says how to set those that fail.
+func (v *Vault) HealthCheck(context.Context) (string, error) {
 	stored := v.storedNames()
 	names := slices.Clone(stored)
 	for _, needed := range v.needed {

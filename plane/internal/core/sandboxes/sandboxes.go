@@ -20,7 +20,7 @@ import (
 
 const label = "sandbox"
 
-// Boxes holds every agent's sandbox.
+// Boxes keeps every agent's sandbox.
 type Boxes struct {
 	Feature   feature.Feature
 	manager   *sandbox.Manager
@@ -59,14 +59,14 @@ func New(rt sandbox.Runtime, cfg *settings.Store, agents *agent.Registry, log *f
 		Facts: []feature.Fact{{Label: label, Reveals: policy.Settings, Tell: b.Describe}},
 		Checks: []doctor.Check{
 			{Name: "docker", Run: func(ctx context.Context) (string, error) { return "the engine answers", b.Problem(ctx) }},
-			{Name: "image", Slow: b.ExamineImages},
+			{Name: "image", Slow: b.checkImages},
 		},
 		Problem: b.Problem, Loop: b.Run, Close: b.Close,
 	}
 	return b
 }
 
-// UseProxy gives sandboxes a way out, and the certificate to trust for it. Call it while wiring.
+// UseProxy gives sandboxes a way out, and the certificate to trust for it. Call it before the plane starts.
 func (b *Boxes) UseProxy(authority string, serve func(agent string, conn net.Conn)) {
 	b.authority, b.egress = authority, serve
 }
@@ -74,13 +74,13 @@ func (b *Boxes) UseProxy(authority string, serve func(agent string, conn net.Con
 // Box returns an agent's sandbox, which starts when it is first used.
 func (b *Boxes) Box(agent string) *sandbox.Box { return b.manager.Box(agent) }
 
-// Files returns the way to an agent's files.
+// Files returns a client for an agent's files.
 func (b *Boxes) Files(agent string) *files.Client { return files.New(b.Box(agent).OpenFiles) }
 
 // Run keeps the sandboxes in step with the engine until ctx ends.
 func (b *Boxes) Run(ctx context.Context) { b.manager.Run(ctx, b.agents.Names) }
 
-// Close lets go of the sandboxes, and leaves them running.
+// Close disconnects from the sandboxes, and leaves them running.
 func (b *Boxes) Close() { b.manager.Close() }
 
 // Problem says what is wrong with the container engine, and the fix, or is nil.
