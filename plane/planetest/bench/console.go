@@ -133,7 +133,7 @@ func largeConsole(b *bench) []figure {
 	time.Sleep(watch)
 	used := cpu(c.cmd.Process.Pid) - before
 	return []figure{
-		f.within("console, 100,000 entries and 1,000 agents: start to the frame with the newest", starts, 70, 0),
+		f.within("console, 100,000 entries and 1,000 agents: start to the frame with the newest", starts, 40, 0),
 		f.within("key to frame, 99th percentile", keys[len(keys)*99/100:][:1], 10, 0),
 		{"its CPU at rest over " + watch.String(), ms(used), "none (under 0.1%)", used < watch/1000},
 	}

@@ -36,7 +36,7 @@ func plainTurn(b *bench) []figure {
 		b.sample(&f, 2)
 		turns.time(func() { b.squad("wake", "hello") })
 	}
-	return []figure{f.within("squad wake with no tool call, start to exit", turns, 12, 0)}
+	return []figure{f.within("squad wake with no tool call, start to exit", turns, 8, 0)}
 }
 
 func shortStep(b *bench) []figure { return []figure{b.steps("one step", 2)} }
@@ -120,7 +120,7 @@ func sleeping(b *bench) []figure {
 		run(exec.Command("docker", "kill", plain))
 	}
 	times := ratio(answered.median(), usual.median())
-	return []figure{f.within("asleep: squad wake to the first model request", asked, 12, 0), {
+	return []figure{f.within("asleep: squad wake to the first model request", asked, 8, 0), {
 		"asleep: squad wake to the first command's result", fmt.Sprintf("%s = %.2f ×", ms(answered.median()), times),
 		fmt.Sprintf("1.3 × (docker start + X = %s)", ms(usual.median())), times <= 1.3,
 	}}
@@ -141,7 +141,7 @@ func stop(b *bench) []figure {
 			check(errors.New("a process outlived the stop"))
 		}
 	}
-	return []figure{f.within("squad stop, start to the process tree being dead", stops, 30, 0)}
+	return []figure{f.within("squad stop, start to the process tree being dead", stops, 15, 0)}
 }
 
 func crowd(b *bench) []figure {
