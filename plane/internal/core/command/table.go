@@ -64,18 +64,18 @@ type parsed struct {
 
 // shown is the line as it may be logged.
 func (p parsed) shown() string {
-	words := strings.Split(p.Rest, " ")
-	for i, word := range words {
-		words[i] = redact.URL(word) // people paste addresses with a token in them
-	}
-	rest := strings.Join(words, " ")
+	rest := p.Rest
 	if p.Mask != nil {
 		rest = p.Mask(p.Call)
 	}
 	if p.Secret && rest != "" {
 		rest = redact.Mark
 	}
-	return strings.TrimSpace("/" + p.Name + " " + rest)
+	words := strings.Split(rest, " ")
+	for i, word := range words {
+		words[i] = redact.URL(word) // people paste addresses with a token in them
+	}
+	return strings.TrimSpace("/" + p.Name + " " + strings.Join(words, " "))
 }
 
 // parse finds a line's command. On failure, only the name is set: the rest may be a secret.
