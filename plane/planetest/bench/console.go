@@ -134,7 +134,7 @@ func largeConsole(b *bench) []figure {
 	used := cpu(c.cmd.Process.Pid) - before
 	return []figure{
 		f.within("console, 100,000 entries and 1,000 agents: start to the frame with the newest", starts, 40, 0),
-		f.within("key to frame, 99th percentile", keys[len(keys)*99/100:][:1], 10, 0),
+		f.within("key to frame, 99th percentile", keys[len(keys)*99/100:][:1], 5, 0),
 		{"its CPU at rest over " + watch.String(), ms(used), "none (under 0.1%)", used < watch/1000},
 	}
 }
@@ -183,5 +183,5 @@ func streamingConsole(b *bench) []figure {
 		close(pause)
 		await("the turn's end", func() bool { return b.agent(scout).GetActivity() == squadv1.Activity_ACTIVITY_IDLE })
 	}
-	return []figure{f.within("a model's delta to its frame, 20 agents streaming", deltas, 20, 0)}
+	return []figure{f.within("a model's delta to its frame, 20 agents streaming", deltas, 5, 0)}
 }
