@@ -108,9 +108,9 @@ func Open(db *store.DB, dir string, models http.RoundTripper) (_ *Plane, err err
 	p.Install(p.standby.Feature, p.Outbox.Feature, feature.Feature{
 		Commands: append([]command.Command{p.Meter.Command()}, p.Models.Commands()...),
 		Checks: []doctor.Check{
-			{Name: "store", Run: db.Examine},
+			{Name: "store", Run: db.HealthCheck},
 			{Name: "keys", Run: p.Secrets.HealthCheck},
-			{Name: "models", Run: p.Models.Examine},
+			{Name: "models", Run: p.Models.HealthCheck},
 		},
 		Problem: func(context.Context) error { return p.Models.Problem() }, Loop: p.Meter.Run, Close: p.Network.Close,
 	})

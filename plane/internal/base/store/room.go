@@ -15,7 +15,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/fault"
 )
 
-// leastRoom is the free space below which Examine fails.
+// leastRoom is the free space below which HealthCheck fails.
 const leastRoom = 100 << 20
 
 // ErrFull means that a write found no room.
@@ -45,8 +45,8 @@ func (db *DB) refused(err error) error {
 	return fmt.Errorf("writing the store: %w", err)
 }
 
-// Examine makes a commit, and says how much room there is for more.
-func (db *DB) Examine(context.Context) (string, error) {
+// HealthCheck makes a commit, and says how much room there is for more.
+func (db *DB) HealthCheck(context.Context) (string, error) {
 	err := db.Update(func(tx *Tx) error {
 		id, err := meta.Get(tx, identityKey)
 		if err != nil {

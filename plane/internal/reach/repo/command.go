@@ -22,9 +22,9 @@ func (r *Repos) Command() command.Command {
 		Complete: func(c command.Call) []*squadv1.Completion {
 			switch {
 			case len(c.Args) == 0:
-				return command.Words(append(names(r.Held(c.Agent)), "drop")...)
+				return command.Words(append(names(r.Of(c.Agent)), "drop")...)
 			case c.Arg(0) == "drop":
-				return command.Words(names(r.Held(c.Agent))...)
+				return command.Words(names(r.Of(c.Agent))...)
 			}
 			return command.Words(c.Agent+"/*", "issues")
 		},
@@ -59,7 +59,7 @@ func (r *Repos) run(ctx context.Context, c command.Call) (string, error) {
 
 func (r *Repos) table(agent string) string {
 	var rows []string
-	for _, repo := range r.Held(agent) {
+	for _, repo := range r.Of(agent) {
 		rows = append(rows, strings.TrimSpace(repo.Name+"\t"+repo.summary()+"\t"+r.problem(repo)))
 	}
 	if len(rows) == 0 {
@@ -87,7 +87,7 @@ func (s service) ListRepos(_ context.Context, req *squadv1.ListReposRequest) (*s
 	}
 	resp := &squadv1.ListReposResponse{}
 	for _, agent := range agents {
-		for _, repo := range s.repos.Held(agent) {
+		for _, repo := range s.repos.Of(agent) {
 			resp.Repos = append(resp.Repos, repo.message(agent, s.repos.problem(repo)))
 		}
 	}

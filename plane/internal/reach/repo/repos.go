@@ -116,9 +116,9 @@ func (r *Repos) keys() (names []string) {
 	return names
 }
 
-// Held returns an agent's repositories, then those that it borrows for reading. They are shared:
+// Of returns an agent's repositories, then those that it borrows for reading. They are shared:
 // do not change them.
-func (r *Repos) Held(agent string) []*Repo {
+func (r *Repos) Of(agent string) []*Repo {
 	held := *r.held.Load()
 	list := slices.Clip(held[agent])
 	for _, repo := range held[r.Grants.Lender(agent)] {
@@ -134,11 +134,11 @@ func (r *Repos) Held(agent string) []*Repo {
 // Find returns the repository that an agent holds under a name or an address, or nil.
 func (r *Repos) Find(agent, typed string) *Repo {
 	if at, err := locate(typed); err == nil {
-		if repo := find(r.Held(agent), nameOf(at)); repo != nil {
+		if repo := find(r.Of(agent), nameOf(at)); repo != nil {
 			return repo
 		}
 	}
-	for _, repo := range r.Held(agent) {
+	for _, repo := range r.Of(agent) {
 		if strings.EqualFold(repo.Path, typed) {
 			return repo
 		}
@@ -267,7 +267,7 @@ func (r *Repos) problem(repo *Repo) string {
 // Describe lists what an agent holds, one repository a line.
 func (r *Repos) Describe(agent string) string {
 	var lines []string
-	for _, repo := range r.Held(agent) {
+	for _, repo := range r.Of(agent) {
 		lines = append(lines, fmt.Sprintf("%s (%s)", repo.Name, repo.summary()))
 	}
 	return strings.Join(lines, "\n")
@@ -275,7 +275,7 @@ func (r *Repos) Describe(agent string) string {
 
 func (r *Repos) section(_ *store.Tx, agent string) (string, error) {
 	list := ""
-	for _, repo := range r.Held(agent) {
+	for _, repo := range r.Of(agent) {
 		list += fmt.Sprintf("\n- %s: %s. Its GitHub API, if it has one: %s", repo.URL, repo.summary(), repo.endpoint("").URL(""))
 	}
 	if list == "" {

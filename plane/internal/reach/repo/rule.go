@@ -18,11 +18,11 @@ const (
 
 // Watches implements grant.Rule.
 func (r *Repos) Watches(agent string, t grant.Target) bool {
-	return slices.ContainsFunc(r.Held(agent), func(repo *Repo) bool { return sameHost(t, repo.git) || sameHost(t, repo.api) })
+	return slices.ContainsFunc(r.Of(agent), func(repo *Repo) bool { return sameHost(t, repo.git) || sameHost(t, repo.api) })
 }
 
 // Serves implements grant.Rule.
-func (r *Repos) Serves(agent string) bool { return len(r.Held(agent)) > 0 }
+func (r *Repos) Serves(agent string) bool { return len(r.Of(agent)) > 0 }
 
 func sameHost(a, b grant.Target) bool { return a.Host == b.Host && a.Port == b.Port }
 
@@ -51,7 +51,7 @@ func refuse(format string, args ...any) grant.Sender {
 
 // Claim implements grant.Rule.
 func (r *Repos) Claim(agent string, t grant.Target, req *http.Request) (send grant.Sender) {
-	for _, repo := range r.Held(agent) {
+	for _, repo := range r.Of(agent) {
 		if !sameHost(t, repo.git) && !sameHost(t, repo.api) {
 			continue
 		}

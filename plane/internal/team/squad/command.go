@@ -31,7 +31,7 @@ func (c *Crew) complete(call command.Call) []*squadv1.Completion {
 	case len(call.Args) == 0:
 		words = []string{"sync", "round", "check", "setup", "stop", "dismiss", "end"}
 	case len(call.Args) == 1 && call.Arg(0) == "start":
-		for _, r := range c.Repos.Held(call.Agent) {
+		for _, r := range c.Repos.Of(call.Agent) {
 			words = append(words, r.Name)
 		}
 	case len(call.Args) == 1 && call.Arg(0) == "dismiss":
@@ -79,7 +79,7 @@ func (c *Crew) start(ctx context.Context, lead string, args []string) (string, e
 		typed, base = args[0], args[1]
 	case len(args) == 0:
 	// No branch has a colon, and an agent with no repository has no base to name.
-	case c.Repos.Find(lead, args[0]) != nil || strings.Contains(args[0], ":") || len(c.Repos.Held(lead)) == 0 && strings.Contains(args[0], "/"):
+	case c.Repos.Find(lead, args[0]) != nil || strings.Contains(args[0], ":") || len(c.Repos.Of(lead)) == 0 && strings.Contains(args[0], "/"):
 		typed = args[0]
 	default:
 		base = args[0]

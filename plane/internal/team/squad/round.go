@@ -51,7 +51,7 @@ func (c *Crew) choose(lead, typed string) (*repo.Repo, error) {
 		return c.held(lead, typed)
 	}
 	source, err := store.Read(c.DB, func(tx *store.Tx) (*squadv1.FolderSource, error) { return localdir.Source(tx, lead) })
-	switch held := c.Repos.Held(lead); {
+	switch held := c.Repos.Of(lead); {
 	case err != nil || source != nil:
 		return nil, err
 	case len(held) == 0:

@@ -11,9 +11,9 @@ import (
 	"github.com/squadplane/squad/plane/internal/model/llm"
 )
 
-// Examine tries the default model and each agent's own, by asking each provider for its list of
+// HealthCheck tries the default model and each agent's own, by asking each provider for its list of
 // models, which is free.
-func (c *Catalog) Examine(ctx context.Context) (string, error) {
+func (c *Catalog) HealthCheck(ctx context.Context) (string, error) {
 	s := c.cfg.Current()
 	chosen := map[string]bool{"": true}
 	for _, own := range s.GetAgents() {
