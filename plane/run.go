@@ -81,7 +81,7 @@ func runPlane(ctx context.Context, dir, guestDir string, standby bool) (err erro
 		}
 	})
 	defer cancel() // before Close, which waits for that check
-	return server.Serve(ctx, listener, p.services)
+	return server.Serve(ctx, listener, p.services, p.Agents.Intercept)
 }
 
 // closeToOthers makes the state directory 0700, unless it is plainly everybody's, like /tmp.

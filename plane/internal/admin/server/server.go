@@ -45,8 +45,9 @@ func Listen(ctx context.Context, path string) (net.Listener, error) {
 }
 
 // Serve answers on listener until ctx ends. Streams then end with UNAVAILABLE, which tells clients
-// to resume them, and no handler is running when it returns.
-func Serve(ctx context.Context, listener net.Listener, services []func(*grpc.Server)) error {
+// to resume them, and no handler is running when it returns. intercept sees each unary
+// request just before its handler does.
+func Serve(ctx context.Context, listener net.Listener, services []func(*grpc.Server), intercept grpc.UnaryServerInterceptor) error {
 	// A watch has no end of its own, so each call's context also ends with ctx.
 	closing := func(call context.Context) (context.Context, func()) {
 		call, cancel := context.WithCancelCause(call)
@@ -64,6 +65,7 @@ func Serve(ctx context.Context, listener net.Listener, services []func(*grpc.Ser
 			resp, err := handler(call, req)
 			return resp, toStatus(call, err)
 		}),
+		grpc.ChainUnaryInterceptor(intercept),
 		grpc.StreamInterceptor(func(srv any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
 			call, done := closing(stream.Context())
 			defer done()

@@ -42,6 +42,17 @@ func Tail(s string, n int) string {
 	return s[i:]
 }
 
+// TailWriter keeps the last Limit bytes that are written to it in Text.
+type TailWriter struct {
+	Limit int
+	Text  string
+}
+
+func (w *TailWriter) Write(p []byte) (int, error) {
+	w.Text = Tail(w.Text+string(p), w.Limit)
+	return len(p), nil
+}
+
 // Line folds s into one line of about n bytes.
 func Line(s string, n int) string {
 	s = strings.TrimSpace(s)

@@ -128,6 +128,14 @@ func (r *Registry) Resolve(name string) (string, error) {
 	return name, nil
 }
 
+// ResolveOptional is Resolve for a name that may be left out, which gives "".
+func (r *Registry) ResolveOptional(name string) (string, error) {
+	if name == "" {
+		return "", nil
+	}
+	return r.Resolve(name)
+}
+
 func clean(name string) string { return strings.ToLower(strings.TrimSpace(name)) }
 
 func busy(name string) error {

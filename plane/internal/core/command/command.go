@@ -87,6 +87,16 @@ func Words(words ...string) []*squadv1.Completion {
 	return list
 }
 
+// OneOf makes a Complete for a command that takes one of these words.
+func OneOf(words ...string) func(Call) []*squadv1.Completion {
+	return func(c Call) []*squadv1.Completion {
+		if len(c.Args) > 0 {
+			return nil
+		}
+		return Words(words...)
+	}
+}
+
 // Columns lines up rows whose cells are separated by tabs.
 func Columns(rows []string) string {
 	var out strings.Builder

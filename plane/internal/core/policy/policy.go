@@ -39,6 +39,14 @@ func (e Effects) And(o Effects) Effects {
 	}
 }
 
+// ConfirmIf returns the effects of a call that always needs a card if risky is true, and else none.
+func ConfirmIf(risky bool) Effects {
+	if risky {
+		return Effects{Least: Confirm}
+	}
+	return Effects{}
+}
+
 // Verdict is how a call that is not refused goes on.
 type Verdict struct {
 	// Card says that it waits for the operator's yes, and Review that its result does too.

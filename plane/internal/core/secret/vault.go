@@ -124,6 +124,9 @@ func Name(name string) (string, error) {
 	return name, nil
 }
 
+// IsName tells a secret's name from a value typed in its place, which is seldom all capitals.
+func IsName(word string) bool { return validName(word) && word == strings.ToUpper(word) }
+
 func (v *Vault) find(name string) (clean string, s *sealed, env string) {
 	clean = strings.ToUpper(strings.TrimSpace(name))
 	v.mu.RLock()
@@ -192,6 +195,14 @@ func (v *Vault) Delete(name string) error {
 		return fault.NotFound.New("no secret of that name is stored; %s", show.Hint(name, v.storedNames()))
 	}
 	return v.change(func(tx *store.Tx) error { return table.Delete(tx, store.Name(name)) }, func() { delete(v.stored, name) })
+}
+
+// Forget deletes a secret if it is stored. One that comes from the environment stays.
+func (v *Vault) Forget(name string) error {
+	if v.Source(name) != squadv1.SecretSource_SECRET_SOURCE_STORE {
+		return nil
+	}
+	return v.Delete(name)
 }
 
 func (v *Vault) change(write func(*store.Tx) error, remember func()) error {

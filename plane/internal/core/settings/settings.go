@@ -80,13 +80,23 @@ func (s *Store) UpdateAgent(name string, edit func(*squadv1.AgentSettings) error
 
 // Overrides returns an agent's overrides within next, adding them if need be.
 func Overrides(next *squadv1.Settings, agent string) *squadv1.AgentSettings {
-	if next.Agents == nil {
-		next.Agents = map[string]*squadv1.AgentSettings{}
+	return Entry(&next.Agents, agent)
+}
+
+// Put sets an entry in a table of the settings. An empty table is a nil map, so it may make one.
+func Put[V any](table *map[string]V, name string, value V) {
+	if *table == nil {
+		*table = map[string]V{}
 	}
-	if next.Agents[agent] == nil {
-		next.Agents[agent] = &squadv1.AgentSettings{}
+	(*table)[name] = value
+}
+
+// Entry returns an entry of a table of the settings, adding an empty one if need be.
+func Entry[T any](table *map[string]*T, name string) *T {
+	if (*table)[name] == nil {
+		Put(table, name, new(T))
 	}
-	return next.Agents[agent]
+	return (*table)[name]
 }
 
 // UpdateWith is Update, with other writes in the same commit.
