@@ -8,6 +8,7 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -55,7 +56,7 @@ func (s Secrets) Text(said string) string {
 	return said
 }
 
-// Error returns err if it holds no secret. Otherwise it returns only its redacted text, so that the
+// Error returns err if it contains no secret. Otherwise it returns only its redacted text, so that the
 // secret cannot be had by unwrapping.
 func (s Secrets) Error(err error) error {
 	if clean := s.Text(err.Error()); clean != err.Error() {
@@ -91,12 +92,8 @@ func (s Secrets) star(b []byte) {
 	}
 }
 
-// URL returns word with Mark in place of its user and password, if it is an address that has them.
-func URL(word string) string {
-	u, err := url.Parse(word)
-	if err != nil || u.User == nil {
-		return word
-	}
-	u.User = nil
-	return strings.Replace(u.String(), "//", "//"+Mark+"@", 1)
-}
+// userInfo does not need the address to parse, which it does not if the password has a # or a % in it.
+var userInfo = regexp.MustCompile(`://[^/]*@`)
+
+// URL returns word with Mark in place of the user and password of any address in it.
+func URL(word string) string { return userInfo.ReplaceAllLiteralString(word, "://"+Mark+"@") }

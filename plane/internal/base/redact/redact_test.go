@@ -72,10 +72,13 @@ func TestAStreamThatFailsWithinASecretGivesNoneOfIt(t *testing.T) {
 
 func TestAnAddressLosesItsUserAndPassword(t *testing.T) {
 	for word, want := range map[string]string{
-		"https://me:pw@git.example/a": "https://••••@git.example/a",
-		"https://token@git.example":   "https://••••@git.example",
-		"https://git.example/@me":     "https://git.example/@me",
-		"me@example.com":              "me@example.com",
+		"https://me:pw@git.example/a":      "https://••••@git.example/a",
+		"https://token@git.example":        "https://••••@git.example",
+		"https://git.example/@me":          "https://git.example/@me",
+		"me@example.com":                   "me@example.com",
+		"https://me:p#w%@git.example":      "https://••••@git.example",
+		"<https://me:pw@git.example>":      "<https://••••@git.example>",
+		"url=https://me:p@w@git.example/a": "url=https://••••@git.example/a",
 	} {
 		if got := URL(word); got != want {
 			t.Errorf("%s became %s", word, got)
