@@ -58,8 +58,7 @@ func (p *Plane) InstallAll(runtime sandbox.Runtime, restart func()) error {
 	repos, reposErr := repo.New(repo.Deps{Settings: p.Settings, Secrets: p.Secrets, Agents: p.Agents, Grants: grants})
 	egress, proxyErr := proxy.New(p.DB, p.Secrets, grants)
 	rota, rotaErr := hours.New(p.Settings)
-	wakes, wakesErr := schedule.NewWakes(schedule.WakeDeps{DB: p.DB, Agents: p.Agents, Inbox: p.Inbox, Turns: p.Turns, Outbox: p.Outbox, Rota: rota})
-	if err := errors.Join(grantsErr, reposErr, proxyErr, rotaErr, wakesErr); err != nil {
+	if err := errors.Join(grantsErr, reposErr, proxyErr, rotaErr); err != nil {
 		return err
 	}
 	boxes.UseProxy(egress.Authority(), egress.Serve)
@@ -99,8 +98,9 @@ func (p *Plane) InstallAll(runtime sandbox.Runtime, restart func()) error {
 			Network: p.Network, Grants: grants,
 		}),
 		jobs.Feature,
-		wakes.Feature,
-		schedule.New(schedule.Deps{DB: p.DB, Settings: p.Settings, Agents: p.Agents, Jobs: jobs, Wakes: wakes}),
+		loaded(schedule.New(schedule.Deps{
+			DB: p.DB, Settings: p.Settings, Agents: p.Agents, Inbox: p.Inbox, Turns: p.Turns, Outbox: p.Outbox, Rota: rota, Jobs: jobs,
+		})),
 		triggers.Feature,
 		rota.Feature,
 		webhook.New(webhook.Deps{

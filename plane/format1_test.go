@@ -107,7 +107,7 @@ func fits(key, drawn string) bool {
 
 func TestEveryRecordOfFormat1OpensWhole(t *testing.T) {
 	drawn, types := drawing(t), map[string]reflect.Type{}
-	for _, table := range store.Declared() {
+	for _, table := range store.Declared {
 		types[table.Bucket] = table.Record
 	}
 	for _, name := range []string{"state.tar.gz", "backup.tar.gz.age"} {

@@ -50,7 +50,7 @@ func declares(t *testing.T, pkg, bucket string) bool {
 
 func TestTheSchemaDrawsEveryBucketAsItIsDeclared(t *testing.T) {
 	drawn := drawing(t)
-	for _, table := range store.Declared() {
+	for _, table := range store.Declared {
 		switch b, found := drawn[table.Bucket]; {
 		case !found:
 			t.Errorf("the bucket %s is not drawn in store/schema.go, or is declared twice", table.Bucket)
@@ -94,7 +94,7 @@ func bareMessage(typ reflect.Type, visited map[reflect.Type]bool) reflect.Type {
 }
 
 func TestNoRecordHoldsAProtobufMessageAsJSON(t *testing.T) {
-	for _, table := range store.Declared() {
+	for _, table := range store.Declared {
 		if found := bareMessage(table.Record, map[reflect.Type]bool{}); found != nil && found != table.Record {
 			t.Errorf("a record of %s holds a %s; make the field a store.Message", table.Bucket, found)
 		}

@@ -1,5 +1,5 @@
-// Package backup copies a running plane to one file, and loads such a file into an empty plane. It
-// has no bucket. docs/backup.md describes the file.
+// Package backup copies a running plane to one file, and loads such a file into an empty plane.
+// docs/backup.md describes the file.
 package backup
 
 import (
@@ -24,8 +24,8 @@ import (
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
-// stall is how long a client may keep a sandbox frozen by not reading.
-const stall = time.Minute
+// stallTimeout is how long a client may stop reading. A sandbox is frozen while its files are sent.
+const stallTimeout = time.Minute
 
 var (
 	errBusy      = fault.Precondition.New("another backup or restore is in progress; wait for it to end")
@@ -48,8 +48,7 @@ type Deps struct {
 	Restart func()
 }
 
-// Service is BackupService.
-type Service struct {
+type service struct {
 	squadv1.UnimplementedBackupServiceServer
 	Deps
 
@@ -59,8 +58,8 @@ type Service struct {
 
 // New returns backup and restore.
 func New(deps Deps) feature.Feature {
-	s := &Service{Deps: deps}
-	// What was made now would be lost when the store is replaced.
+	s := &service{Deps: deps}
+	// Changes are refused during a restore, because replacing the store would lose them.
 	frozen := func() error {
 		if s.restoring.Load() {
 			return errRestoring
@@ -69,14 +68,11 @@ func New(deps Deps) feature.Feature {
 	}
 	s.Settings.Check(func(*squadv1.Settings) error { return frozen() })
 	s.Agents.Hook(agent.Hooks{Create: func(*store.Tx, string) error { return frozen() }})
-	return feature.Feature{Service: s.Register, Loop: s.Tidy}
+	return feature.Feature{Service: func(g *grpc.Server) { squadv1.RegisterBackupServiceServer(g, s) }, Loop: s.tidy}
 }
 
-// Register serves BackupService.
-func (s *Service) Register(g *grpc.Server) { squadv1.RegisterBackupServiceServer(g, s) }
-
 // Backup implements BackupService.
-func (s *Service) Backup(req *squadv1.BackupRequest, stream squadv1.BackupService_BackupServer) error {
+func (s *service) Backup(req *squadv1.BackupRequest, stream squadv1.BackupService_BackupServer) error {
 	if !s.busy.TryLock() {
 		return errBusy
 	}
@@ -94,7 +90,7 @@ func (s *Service) Backup(req *squadv1.BackupRequest, stream squadv1.BackupServic
 		select {
 		case err := <-sent:
 			return err
-		case <-time.After(stall):
+		case <-time.After(stallTimeout):
 			cancel(fault.Aborted.New("the backup was given up, because nothing of it was read for a minute"))
 		case <-ctx.Done():
 		}
@@ -121,7 +117,7 @@ func (s *Service) Backup(req *squadv1.BackupRequest, stream squadv1.BackupServic
 }
 
 // Restore implements BackupService.
-func (s *Service) Restore(stream squadv1.BackupService_RestoreServer) error {
+func (s *service) Restore(stream squadv1.BackupService_RestoreServer) error {
 	first, err := stream.Recv()
 	if err != nil {
 		return fault.Invalid.New("no backup was sent: %w", err)

@@ -3,6 +3,7 @@ package backup
 import (
 	"archive/tar"
 	"bufio"
+	"cmp"
 	"compress/gzip"
 	"errors"
 	"io"
@@ -29,8 +30,8 @@ const (
 	workFactor    = 17
 	ageWorkFactor = 18
 
-	leastPassphrase = 8
-	mostPassphrase  = 1 << 10
+	minPassphrase = 8
+	maxPassphrase = 1 << 10
 )
 
 var errNotBackup = fault.Invalid.New("this is not a squad backup; give the file as `squad backup` wrote it")
@@ -38,10 +39,10 @@ var errNotBackup = fault.Invalid.New("this is not a squad backup; give the file 
 // tidyPassphrase makes the same words the same bytes, however they were typed or saved.
 func tidyPassphrase(typed string) (string, error) {
 	switch words := strings.TrimSpace(typed); {
-	case len(words) > mostPassphrase || strings.ContainsAny(words, "\r\n"):
+	case len(words) > maxPassphrase || strings.ContainsAny(words, "\r\n"):
 		return "", fault.Invalid.New("a passphrase is one line of up to 1 KiB")
-	case utf8.RuneCountInString(words) < leastPassphrase:
-		return "", fault.Invalid.New("a passphrase has at least %d characters; a few random words make a good one", leastPassphrase)
+	case utf8.RuneCountInString(words) < minPassphrase:
+		return "", fault.Invalid.New("a passphrase has at least %d characters; a few random words make a good one", minPassphrase)
 	default:
 		return norm.NFC.String(words), nil
 	}
@@ -50,7 +51,7 @@ func tidyPassphrase(typed string) (string, error) {
 // writer writes a backup file.
 type writer struct {
 	*tar.Writer
-	// layers are below the tar, the outermost last.
+	// layers are the compression and the encryption, in the order in which they are closed.
 	layers []io.Closer
 }
 
@@ -78,13 +79,11 @@ func newWriter(out io.Writer, passphrase string) (*writer, error) {
 	return w, err
 }
 
-// finish writes the ends, without which the file is refused as cut short.
+// finish writes the trailers, without which the file is refused as cut short.
 func (w *writer) finish() error {
 	err := w.Close()
 	for _, layer := range w.layers {
-		if err == nil {
-			err = layer.Close()
-		}
+		err = cmp.Or(err, layer.Close())
 	}
 	return err
 }
@@ -97,7 +96,7 @@ func (w *writer) add(h *tar.Header, content io.Reader) error {
 	return err
 }
 
-// reader reads a backup file. Its every error says that the file is damaged.
+// reader reads a backup file. Each of its errors says that the file is damaged.
 type reader struct {
 	tar    *tar.Reader
 	zipped io.Reader

@@ -16,7 +16,7 @@ import (
 
 const homeTop = sandbox.HomeName + "/"
 
-// moved returns the header of a file, folder, link or pipe, moved from one folder to another and
+// moved returns the header of a file, folder, hard link, symlink or pipe, moved from one folder to another and
 // owned by the agent. It refuses what a sandbox could not have made.
 func moved(h *tar.Header, from, to string) (*tar.Header, error) {
 	inside := true
@@ -63,8 +63,8 @@ func writeHome(w *writer, name string, home *tar.Reader) error {
 	}
 }
 
-// readHome puts the entries of an agent's home, which r has come to, into its volumes.
-func (s *Service) readHome(ctx context.Context, r *reader, name string) error {
+// readHome puts the entries of an agent's home into its volumes. r is at the first of them.
+func (s *service) readHome(ctx context.Context, r *reader, name string) error {
 	archive, pipe := io.Pipe()
 	written := make(chan error, 1)
 	go func() {

@@ -28,7 +28,7 @@ import (
 	"github.com/squadplane/squad/proto/statedir"
 )
 
-// A restore fills stagingName, and happens at the moment that this is renamed to stagedName.
+// A restore unpacks into stagingName. Renaming that folder to stagedName commits it.
 const (
 	stagingName = "restore.tmp"
 	stagedName  = "restore.ready"
@@ -38,7 +38,7 @@ const (
 )
 
 // stage checks and unpacks a backup for Finish. If it fails, the plane is as it was.
-func (s *Service) stage(ctx context.Context, in *chunk.Reader, passphrase string) (*squadv1.BackupContents, error) {
+func (s *service) stage(ctx context.Context, in *chunk.Reader, passphrase string) (*squadv1.BackupContents, error) {
 	if err := s.checkEmpty(); err != nil {
 		return nil, err
 	}
@@ -62,8 +62,8 @@ func (s *Service) stage(ctx context.Context, in *chunk.Reader, passphrase string
 	return contents, nil
 }
 
-func (s *Service) checkEmpty() error {
-	// As an update, it comes after any that began before changes were refused.
+func (s *service) checkEmpty() error {
+	// Update takes the settings' lock, so this waits for a change that began before the restore did.
 	return s.Settings.Update(func(now *squadv1.Settings) error {
 		has := "settings"
 		if names := s.Agents.Names(); len(names) > 0 {
@@ -75,7 +75,7 @@ func (s *Service) checkEmpty() error {
 	})
 }
 
-func (s *Service) unpack(ctx context.Context, in io.Reader, passphrase, staging string) (*squadv1.BackupContents, error) {
+func (s *service) unpack(ctx context.Context, in io.Reader, passphrase, staging string) (*squadv1.BackupContents, error) {
 	r, err := newReader(in, passphrase)
 	if err != nil {
 		return nil, err
@@ -110,7 +110,7 @@ func readContents(r *reader) (*squadv1.BackupContents, error) {
 	return contents, nil
 }
 
-func (s *Service) readStateFile(r *reader, staging string) error {
+func (s *service) readStateFile(r *reader, staging string) error {
 	name, isState := strings.CutPrefix(r.entry.Name, stateFolder)
 	known := name == store.FileName || name == secret.KeyFile || slices.Contains(s.Folders, path.Dir(name))
 	if !isState || !known || name != path.Clean(name) || r.entry.Typeflag != tar.TypeReg {
@@ -136,7 +136,7 @@ func save(to string, content io.Reader) error {
 
 // adopt makes the unpacked state this plane's. It takes this plane's id, so its containers and
 // volumes are never the original's, and this plane's secrets, so that none is overwritten.
-func (s *Service) adopt(staging string, contents *squadv1.BackupContents) (err error) {
+func (s *service) adopt(staging string, contents *squadv1.BackupContents) (err error) {
 	if _, err := os.Stat(filepath.Join(staging, store.FileName)); err != nil {
 		return damaged(errors.New("it has no store"))
 	}
@@ -149,7 +149,7 @@ func (s *Service) adopt(staging string, contents *squadv1.BackupContents) (err e
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(db.Become(s.DB.PlaneID()), s.Secrets.CopyTo(vault)); err != nil {
+	if err := cmp.Or(db.SetPlaneID(s.DB.PlaneID()), s.Secrets.CopyTo(vault)); err != nil {
 		return err
 	}
 	contents.MissingSecrets = slices.DeleteFunc(contents.MissingSecrets, func(name string) bool {
@@ -159,7 +159,7 @@ func (s *Service) adopt(staging string, contents *squadv1.BackupContents) (err e
 }
 
 // discard removes what an unfinished restore left, or a new agent would inherit its volumes.
-func (s *Service) discard(ctx context.Context) error {
+func (s *service) discard(ctx context.Context) error {
 	staging := filepath.Join(s.Dir, stagingName)
 	homes, err := os.ReadDir(filepath.Join(staging, homesName))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -176,14 +176,14 @@ func (s *Service) discard(ctx context.Context) error {
 	return os.RemoveAll(staging)
 }
 
-func (s *Service) discardOrLog(ctx context.Context) {
+func (s *service) discardOrLog(ctx context.Context) {
 	if err := cmp.Or(os.RemoveAll(filepath.Join(s.Dir, snapshotName)), s.discard(ctx)); err != nil {
 		slog.Warn("part of a backup was left behind, until the next start", "error", err)
 	}
 }
 
-// Tidy clears up after a backup or a restore that the last run of the plane died in.
-func (s *Service) Tidy(ctx context.Context) {
+// tidy clears up after a backup or a restore that the last run of the plane died in.
+func (s *service) tidy(ctx context.Context) {
 	if s.busy.TryLock() {
 		defer s.busy.Unlock()
 		s.discardOrLog(ctx)

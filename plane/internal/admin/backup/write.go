@@ -23,12 +23,12 @@ import (
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
-// snapshotName holds a copy of the store while it is sent. Sending from inside a transaction would
-// let a slow client hold up every writer.
+// snapshotName is a copy of the store while it is sent. Sending from inside a transaction would
+// let a slow client block every writer.
 const snapshotName = "backup.tmp"
 
-// write copies the store first, so that all that it names is in what is copied later.
-func (s *Service) write(ctx context.Context, out io.Writer, req *squadv1.BackupRequest, progress func(string) error) (*squadv1.BackupContents, error) {
+// write copies the store first, so that every file that the store refers to is in the backup.
+func (s *service) write(ctx context.Context, out io.Writer, req *squadv1.BackupRequest, progress func(string) error) (*squadv1.BackupContents, error) {
 	contents := &squadv1.BackupContents{
 		Version: show.Version(), StoreFormat: uint32(store.Format), Volumes: !req.GetNoVolumes(), Secrets: req.GetPassphrase() != "",
 	}
@@ -62,7 +62,7 @@ func (s *Service) write(ctx context.Context, out io.Writer, req *squadv1.BackupR
 	return contents, w.finish()
 }
 
-func (s *Service) writeStore(w *writer, contents *squadv1.BackupContents) error {
+func (s *service) writeStore(w *writer, contents *squadv1.BackupContents) error {
 	snapshot := filepath.Join(s.Dir, snapshotName)
 	if err := os.RemoveAll(snapshot); err != nil {
 		return err
@@ -97,7 +97,7 @@ func (s *Service) writeStore(w *writer, contents *squadv1.BackupContents) error 
 	return err
 }
 
-func (s *Service) writeFolder(w *writer, folder string) error {
+func (s *service) writeFolder(w *writer, folder string) error {
 	files, err := os.ReadDir(filepath.Join(s.Dir, folder))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err

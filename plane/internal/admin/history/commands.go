@@ -14,19 +14,18 @@ import (
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
-const listed = 30
+const maxListed = 30
 
-// Commands returns /new, /history, /compact, /drop and /clear.
-func (h *History) Commands() []command.Command {
+func (h *history) commands() []command.Command {
 	return []command.Command{{
 		Name: "new", Summary: "file this conversation under /history, and start another",
 		Run: func(ctx context.Context, c command.Call) (string, error) {
-			_, err := h.Open(ctx, c.Agent, 0)
+			_, err := h.open(ctx, c.Agent, 0)
 			return "This is a new conversation; /history has the others.", err
 		},
 	}, {
 		Name: "history", Usage: "[search words|open id]", Summary: "its conversations: list, search or reopen them",
-		Run: h.history, Complete: h.complete,
+		Run: h.command, Complete: h.complete,
 	}, {
 		Name: "compact", Summary: "condense the middle of the conversation now; the log stays whole",
 		Run: func(ctx context.Context, c command.Call) (string, error) {
@@ -39,7 +38,7 @@ func (h *History) Commands() []command.Command {
 	}, {
 		Name: "clear", Summary: "forget the conversation for good; files, memory and settings stay",
 		Run: func(ctx context.Context, c command.Call) (string, error) {
-			_, err := h.Clear(ctx, c.Agent)
+			_, err := h.clear(ctx, c.Agent)
 			return "The conversation is forgotten. Files, memory and settings stay.", err
 		},
 	}}
@@ -53,12 +52,12 @@ func number(word string) (uint64, error) {
 	return n, nil
 }
 
-func (h *History) history(ctx context.Context, c command.Call) (string, error) {
+func (h *history) command(ctx context.Context, c command.Call) (string, error) {
 	switch c.Arg(0) {
 	case "open":
 		id, err := number(strings.Join(c.Args[1:], " "))
 		if err == nil {
-			_, err = h.Open(ctx, c.Agent, id)
+			_, err = h.open(ctx, c.Agent, id)
 		}
 		return fmt.Sprintf("Conversation %d is open again.", id), err
 	case "search":
@@ -71,8 +70,8 @@ func (h *History) history(ctx context.Context, c command.Call) (string, error) {
 	}
 }
 
-func (h *History) show(name, query string) (string, error) {
-	list, more, err := h.List(name, query, 0, listed)
+func (h *history) show(name, query string) (string, error) {
+	list, more, err := h.list(name, query, 0, maxListed)
 	if err != nil || len(list) == 0 {
 		return fmt.Sprintf("No conversation holds %q.", query), err
 	}
@@ -96,12 +95,12 @@ func (h *History) show(name, query string) (string, error) {
 	return command.Columns(rows), nil
 }
 
-func (h *History) complete(c command.Call) (words []*squadv1.Completion) {
+func (h *history) complete(c command.Call) (words []*squadv1.Completion) {
 	if len(c.Args) == 0 {
 		return command.Words("search", "open")
 	}
 	if len(c.Args) == 1 && c.Arg(0) == "open" {
-		list, _, _ := h.List(c.Agent, "", 0, listed)
+		list, _, _ := h.list(c.Agent, "", 0, maxListed)
 		for _, conversation := range list {
 			if !conversation.GetCurrent() {
 				words = append(words, &squadv1.Completion{Word: strconv.FormatUint(conversation.GetId(), 10), Note: conversation.GetTitle()})
@@ -111,7 +110,7 @@ func (h *History) complete(c command.Call) (words []*squadv1.Completion) {
 	return words
 }
 
-func (h *History) drop(ctx context.Context, c command.Call) (string, error) {
+func (h *history) drop(ctx context.Context, c command.Call) (string, error) {
 	seq, err := number(c.Rest)
 	if err != nil {
 		return "", err

@@ -1,5 +1,4 @@
-// Package history is the operator's hold on conversations: reading, filing, reopening, clearing
-// and retiring them.
+// Package history lets the operator read, file, reopen and clear conversations, and deletes old ones.
 package history
 
 import (
@@ -8,6 +7,8 @@ import (
 	"log/slog"
 	"regexp"
 	"time"
+
+	"google.golang.org/grpc"
 
 	"github.com/squadplane/squad/plane/internal/base/broadcast"
 	"github.com/squadplane/squad/plane/internal/base/fault"
@@ -49,15 +50,16 @@ type Deps struct {
 	Remove func(ctx context.Context, agent, path string) error
 }
 
-// History manages every agent's conversations.
-type History struct {
+// history manages every agent's conversations.
+type history struct {
+	squadv1.UnimplementedConversationServiceServer
 	Deps
 	due broadcast.Signal
 }
 
 // New returns the commands and the service for conversations.
 func New(deps Deps) feature.Feature {
-	h := &History{Deps: deps}
+	h := &history{Deps: deps}
 	h.Settings.Check(func(next *squadv1.Settings) error {
 		if days := next.GetHistory().GetRetentionDays(); days < 0 || days > maxRetentionDays {
 			return errors.New("history.retention_days must be from 1 to 36500, or 0 to keep everything")
@@ -66,11 +68,11 @@ func New(deps Deps) feature.Feature {
 	})
 	h.Settings.OnChange(h.due.Fire)
 	h.Meter.OnNewDay(h.due.Fire)
-	return feature.Feature{Commands: h.Commands(), Service: h.Register, Loop: h.Run}
+	return feature.Feature{Commands: h.commands(), Service: func(g *grpc.Server) { squadv1.RegisterConversationServiceServer(g, h) }, Loop: h.run}
 }
 
-// Open makes a conversation current, or a new one given 0, and files the one that was.
-func (h *History) Open(ctx context.Context, name string, conversationID uint64) (uint64, error) {
+// open makes a conversation current, or a new one given 0, and files the one that was.
+func (h *history) open(ctx context.Context, name string, conversationID uint64) (uint64, error) {
 	opened := make(chan uint64, 1)
 	err := h.Turns.Between(ctx, name, func(context.Context) error {
 		return h.DB.Update(func(tx *store.Tx) error {
@@ -96,8 +98,8 @@ func (h *History) Open(ctx context.Context, name string, conversationID uint64) 
 	return <-opened, nil
 }
 
-// Clear stops the turn and deletes the current conversation, with its feed lines and spills.
-func (h *History) Clear(ctx context.Context, name string) (uint64, error) {
+// clear stops the turn and deletes the current conversation, with its feed lines and spills.
+func (h *history) clear(ctx context.Context, name string) (uint64, error) {
 	opened := make(chan uint64, 1)
 	err := h.Turns.Interrupt(ctx, name, func(ctx context.Context) error {
 		old, err := store.Read(h.DB, func(tx *store.Tx) (*squadv1.Cursor, error) { return conversation.Head(tx, name) })
@@ -123,8 +125,8 @@ func (h *History) Clear(ctx context.Context, name string) (uint64, error) {
 	return <-opened, nil
 }
 
-// delete removes a conversation in the same commit as first, and then its scratch folder.
-func (h *History) delete(ctx context.Context, name string, id uint64, first func(*store.Tx) error) error {
+// delete removes a conversation in the same commit as first, and then the results that it spilled to files.
+func (h *history) delete(ctx context.Context, name string, id uint64, first func(*store.Tx) error) error {
 	spilled := false
 	err := h.scan(id, func(e *squadv1.Entry) bool {
 		spilled = e.GetResult().GetSpillPath() != ""
@@ -147,8 +149,8 @@ func (h *History) delete(ctx context.Context, name string, id uint64, first func
 	return err
 }
 
-// scan reads a conversation a page at a time, so that a long one holds up no writer.
-func (h *History) scan(id uint64, fn func(*squadv1.Entry) bool) error {
+// scan reads a conversation a page at a time, so that a long one blocks no writer.
+func (h *history) scan(id uint64, fn func(*squadv1.Entry) bool) error {
 	for after := uint64(0); ; {
 		batch, err := store.Read(h.DB, func(tx *store.Tx) ([]*squadv1.Entry, error) {
 			return conversation.List(tx, conversation.Span{Conversation: id, After: after, Limit: paging.Most, Bytes: paging.Bytes})
@@ -176,7 +178,7 @@ func title(tx *store.Tx, id uint64) (title string, err error) {
 	return title, err
 }
 
-func cover(tx *store.Tx, name string, id uint64) (*squadv1.Conversation, error) {
+func summarize(tx *store.Tx, name string, id uint64) (*squadv1.Conversation, error) {
 	head, headErr := conversation.Head(tx, name)
 	c := &squadv1.Conversation{Id: id, Entries: conversation.Length(tx, id), Current: id == head.GetConversation()}
 	last, lastErr := conversation.Get(tx, id, c.GetEntries())
@@ -186,8 +188,8 @@ func cover(tx *store.Tx, name string, id uint64) (*squadv1.Conversation, error) 
 	return c, errors.Join(headErr, lastErr, err)
 }
 
-// List returns up to n conversations older than before (any, given 0), and whether there are more.
-func (h *History) List(name, query string, before uint64, n int) (list []*squadv1.Conversation, more bool, _ error) {
+// list returns up to n conversations older than before (any, given 0), and whether there are more.
+func (h *history) list(name, query string, before uint64, n int) (list []*squadv1.Conversation, more bool, _ error) {
 	if len(query) > maxQuery {
 		return nil, false, fault.Invalid.New("the search has %d bytes, and can have 1 KiB", len(query))
 	}
@@ -199,7 +201,7 @@ func (h *History) List(name, query string, before uint64, n int) (list []*squadv
 		if before != 0 && id >= before {
 			continue
 		}
-		c, err := store.Read(h.DB, func(tx *store.Tx) (*squadv1.Conversation, error) { return cover(tx, name, id) })
+		c, err := store.Read(h.DB, func(tx *store.Tx) (*squadv1.Conversation, error) { return summarize(tx, name, id) })
 		if err == nil && query != "" {
 			c.Match, err = h.search(id, query)
 		}
@@ -216,7 +218,7 @@ func (h *History) List(name, query string, before uint64, n int) (list []*squadv
 	return list, false, nil
 }
 
-func (h *History) search(id uint64, query string) (match string, _ error) {
+func (h *history) search(id uint64, query string) (match string, _ error) {
 	wanted, err := regexp.Compile("(?i)" + regexp.QuoteMeta(text.Valid(query)))
 	if err != nil {
 		return "", fault.Invalid.New("%w", err)
@@ -233,27 +235,22 @@ func (h *History) search(id uint64, query string) (match string, _ error) {
 
 var errCurrent = errors.New("it is the current conversation")
 
-// Run applies history.retention_days now, each day and on each change, until ctx ends.
-func (h *History) Run(ctx context.Context) {
-	for {
-		due := h.due.Next()
+// run applies history.retention_days now, each day and on each change, until ctx ends.
+func (h *history) run(ctx context.Context) {
+	_ = h.due.Each(ctx, func() error {
 		h.retire(ctx)
-		select {
-		case <-due:
-		case <-ctx.Done():
-			return
-		}
-	}
+		return nil
+	})
 }
 
-func (h *History) retire(ctx context.Context) {
+func (h *history) retire(ctx context.Context) {
 	days := h.Settings.Current().GetHistory().GetRetentionDays()
 	if days == 0 {
 		return
 	}
 	cutoff := time.Now().AddDate(0, 0, -int(days))
 	for _, name := range h.Agents.Names() {
-		all, _, err := h.List(name, "", 0, -1)
+		all, _, err := h.list(name, "", 0, -1)
 		for _, c := range all {
 			if err != nil || ctx.Err() != nil || c.GetCurrent() || c.GetUpdated().AsTime().After(cutoff) {
 				continue

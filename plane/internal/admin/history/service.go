@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"google.golang.org/grpc"
-
 	"github.com/squadplane/squad/plane/internal/base/paging"
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/core/conversation"
@@ -15,22 +13,12 @@ import (
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
-// Register serves ConversationService.
-func (h *History) Register(g *grpc.Server) {
-	squadv1.RegisterConversationServiceServer(g, service{h: h})
-}
-
-type service struct {
-	squadv1.UnimplementedConversationServiceServer
-	h *History
-}
-
-func (s service) ListEntries(_ context.Context, req *squadv1.ListEntriesRequest) (*squadv1.ListEntriesResponse, error) {
-	name, err := s.h.Agents.Resolve(req.GetAgent())
+func (h *history) ListEntries(_ context.Context, req *squadv1.ListEntriesRequest) (*squadv1.ListEntriesResponse, error) {
+	name, err := h.Agents.Resolve(req.GetAgent())
 	if err != nil {
 		return nil, err
 	}
-	return store.Read(s.h.DB, func(tx *store.Tx) (*squadv1.ListEntriesResponse, error) {
+	return store.Read(h.DB, func(tx *store.Tx) (*squadv1.ListEntriesResponse, error) {
 		head, err := conversation.Head(tx, name)
 		if err != nil {
 			return nil, err
@@ -54,12 +42,12 @@ func (s service) ListEntries(_ context.Context, req *squadv1.ListEntriesRequest)
 	})
 }
 
-func (s service) WatchConversation(req *squadv1.WatchConversationRequest, stream squadv1.ConversationService_WatchConversationServer) error {
-	name, err := s.h.Agents.Resolve(req.GetAgent())
+func (h *history) WatchConversation(req *squadv1.WatchConversationRequest, stream squadv1.ConversationService_WatchConversationServer) error {
+	name, err := h.Agents.Resolve(req.GetAgent())
 	if err != nil {
 		return err
 	}
-	head, err := store.Read(s.h.DB, func(tx *store.Tx) (*squadv1.Cursor, error) { return conversation.Head(tx, name) })
+	head, err := store.Read(h.DB, func(tx *store.Tx) (*squadv1.Cursor, error) { return conversation.Head(tx, name) })
 	if err != nil {
 		return err
 	}
@@ -68,7 +56,7 @@ func (s service) WatchConversation(req *squadv1.WatchConversationRequest, stream
 		from = nil
 	}
 	type response = squadv1.WatchConversationResponse
-	return s.h.Log.Watch(stream.Context(), name, from, conversation.Watcher{
+	return h.Log.Watch(stream.Context(), name, from, conversation.Watcher{
 		Tail: uint64(req.GetTail()),
 		Restart: func(at *squadv1.Cursor) error {
 			return stream.Send(&response{Event: &squadv1.WatchConversationResponse_Restart{Restart: at}})
@@ -80,7 +68,7 @@ func (s service) WatchConversation(req *squadv1.WatchConversationRequest, stream
 			return stream.Send(&response{Event: &squadv1.WatchConversationResponse_Delta{Delta: d}})
 		},
 		Inbox: func(*squadv1.Cursor) error {
-			waiting, err := store.Read(s.h.DB, func(tx *store.Tx) ([]*squadv1.Message, error) { return inbox.List(tx, name) })
+			waiting, err := store.Read(h.DB, func(tx *store.Tx) ([]*squadv1.Message, error) { return inbox.List(tx, name) })
 			if err != nil {
 				return err
 			}
@@ -89,8 +77,8 @@ func (s service) WatchConversation(req *squadv1.WatchConversationRequest, stream
 	})
 }
 
-func (s service) ListConversations(_ context.Context, req *squadv1.ListConversationsRequest) (*squadv1.ListConversationsResponse, error) {
-	name, err := s.h.Agents.Resolve(req.GetAgent())
+func (h *history) ListConversations(_ context.Context, req *squadv1.ListConversationsRequest) (*squadv1.ListConversationsResponse, error) {
+	name, err := h.Agents.Resolve(req.GetAgent())
 	if err != nil {
 		return nil, err
 	}
@@ -98,7 +86,7 @@ func (s service) ListConversations(_ context.Context, req *squadv1.ListConversat
 	if err != nil {
 		return nil, err
 	}
-	list, more, err := s.h.List(name, strings.TrimSpace(req.GetQuery()), before, paging.Size(req.GetPageSize(), 50))
+	list, more, err := h.list(name, strings.TrimSpace(req.GetQuery()), before, paging.Size(req.GetPageSize(), 50))
 	resp := &squadv1.ListConversationsResponse{Conversations: list}
 	if more {
 		resp.NextPageToken = paging.Token(list[len(list)-1].GetId())
@@ -106,20 +94,20 @@ func (s service) ListConversations(_ context.Context, req *squadv1.ListConversat
 	return resp, err
 }
 
-func (s service) OpenConversation(ctx context.Context, req *squadv1.OpenConversationRequest) (*squadv1.OpenConversationResponse, error) {
-	name, err := s.h.Agents.Resolve(req.GetAgent())
+func (h *history) OpenConversation(ctx context.Context, req *squadv1.OpenConversationRequest) (*squadv1.OpenConversationResponse, error) {
+	name, err := h.Agents.Resolve(req.GetAgent())
 	if err != nil {
 		return nil, err
 	}
-	id, err := s.h.Open(ctx, name, req.GetConversation())
+	id, err := h.open(ctx, name, req.GetConversation())
 	return &squadv1.OpenConversationResponse{Conversation: id}, err
 }
 
-func (s service) ClearConversation(ctx context.Context, req *squadv1.ClearConversationRequest) (*squadv1.ClearConversationResponse, error) {
-	name, err := s.h.Agents.Resolve(req.GetAgent())
+func (h *history) ClearConversation(ctx context.Context, req *squadv1.ClearConversationRequest) (*squadv1.ClearConversationResponse, error) {
+	name, err := h.Agents.Resolve(req.GetAgent())
 	if err != nil {
 		return nil, err
 	}
-	id, err := s.h.Clear(ctx, name)
+	id, err := h.clear(ctx, name)
 	return &squadv1.ClearConversationResponse{Conversation: id}, err
 }

@@ -1,4 +1,4 @@
-// Package info tells how an agent stands: to the operator as /info, and to the agent itself as
+// Package info reports an agent's status: to the operator as /info, and to the agent itself as
 // console_status.
 package info
 
@@ -35,46 +35,43 @@ type Deps struct {
 	Models *catalog.Catalog
 	// Dir is the state directory.
 	Dir string
-	// Facts returns those of every feature.
+	// Facts returns the facts of every feature.
 	Facts func() []feature.Fact
 }
 
-// Board shows the facts.
-type Board struct {
-	Deps
-}
+type info struct{ Deps }
 
 // New returns /info and console_status.
 func New(deps Deps) feature.Feature {
-	b := &Board{deps}
-	return feature.Feature{Tools: []*tool.Tool{b.Tool()}, Commands: []command.Command{b.Command()}, Facts: []feature.Fact{
+	in := &info{deps}
+	return feature.Feature{Tools: []*tool.Tool{in.tool()}, Commands: []command.Command{in.command()}, Facts: []feature.Fact{
 		{Label: "time", Tell: func(string) string { return time.Now().Format("Monday 2006-01-02 15:04:05 MST (-07:00)") }},
-		{Label: "model", Reveals: policy.Settings, Tell: b.model},
-		{Label: "spent", Reveals: policy.Settings, Tell: b.Meter.Describe},
-		{Label: "gated tools", Reveals: policy.Settings | policy.MCP | policy.Hosts, Tell: b.levels},
+		{Label: "model", Reveals: policy.Settings, Tell: in.model},
+		{Label: "spent", Reveals: policy.Settings, Tell: in.Meter.Describe},
+		{Label: "gated tools", Reveals: policy.Settings | policy.MCP | policy.Hosts, Tell: in.levels},
 	}}
 }
 
-func (b *Board) model(name string) string {
-	m, err := b.Models.For(name)
+func (in *info) model(name string) string {
+	m, err := in.Models.For(name)
 	if err != nil {
 		return "none: " + err.Error()
 	}
 	return m.Name
 }
 
-func (b *Board) levels(name string) string {
+func (in *info) levels(name string) string {
 	var gated []string
-	for _, t := range b.Gate.All(name) {
-		if level := b.Gate.Level(name, t); level != policy.Autonomous && len(gated) < 40 {
+	for _, t := range in.Gate.All(name) {
+		if level := in.Gate.Level(name, t); level != policy.Autonomous && len(gated) < 40 {
 			gated = append(gated, fmt.Sprintf("%s (%s)", t.Name, level))
 		}
 	}
 	return strings.Join(gated, ", ")
 }
 
-func (b *Board) rows(name string, closed policy.Private) (rows []string, err error) {
-	for _, fact := range b.Facts() {
+func (in *info) rows(name string, closed policy.Private) (rows []string, err error) {
+	for _, fact := range in.Facts() {
 		if told := fact.Tell(name); told != "" && !closed.Has(fact.Reveals) {
 			rows = append(rows, fact.Label+"\t"+strings.ReplaceAll(told, "\n", "\n\t"))
 		}
@@ -82,11 +79,11 @@ func (b *Board) rows(name string, closed policy.Private) (rows []string, err err
 	if closed.Has(policy.Settings) {
 		return append(rows, "not shared\t"+closed.String()), nil
 	}
-	more, err := store.Read(b.DB, func(tx *store.Tx) ([]string, error) { return b.conversation(tx, name) })
+	more, err := store.Read(in.DB, func(tx *store.Tx) ([]string, error) { return in.conversation(tx, name) })
 	return append(rows, more...), err
 }
 
-func (b *Board) conversation(tx *store.Tx, name string) ([]string, error) {
+func (in *info) conversation(tx *store.Tx, name string) ([]string, error) {
 	head, err := conversation.Head(tx, name)
 	if err != nil {
 		return nil, err
@@ -106,8 +103,8 @@ func (b *Board) conversation(tx *store.Tx, name string) ([]string, error) {
 		}
 		return replies < recent
 	})
-	rows := []string{fmt.Sprintf("conversation\t%d: %d entries, %d queued", head.GetConversation(), head.GetSeq(), b.Agents.Get(name).GetQueued())}
-	if m, err := b.Models.For(name); err == nil {
+	rows := []string{fmt.Sprintf("conversation\t%d: %d entries, %d queued", head.GetConversation(), head.GetSeq(), in.Agents.Get(name).GetQueued())}
+	if m, err := in.Models.For(name); err == nil {
 		rows = append(rows, fmt.Sprintf("context\t%s of %s tokens (%d%%) at the last reply%s", show.Count(used), show.Count(m.Context), 100*used/m.Context, condensed))
 	}
 	if prompts > 0 {
@@ -116,21 +113,21 @@ func (b *Board) conversation(tx *store.Tx, name string) ([]string, error) {
 	return append(rows, "workspace\t"+sandbox.Workspace, "scratch\t"+spill.Folder(head.GetConversation())), err
 }
 
-// Command returns /info.
-func (b *Board) Command() command.Command {
+// command returns /info.
+func (in *info) command() command.Command {
 	return command.Command{
 		Name: "info", Summary: "its model, spend, context, cache hit rate, sandbox and paths",
 		Run: func(_ context.Context, c command.Call) (string, error) {
-			rows, err := b.rows(c.Agent, 0)
-			return command.Columns(append(rows, "plane's state\t"+b.Dir)), err
+			rows, err := in.rows(c.Agent, 0)
+			return command.Columns(append(rows, "plane's state\t"+in.Dir)), err
 		},
 	}
 }
 
-// Tool returns console_status.
-func (b *Board) Tool() *tool.Tool {
+// tool returns console_status.
+func (in *info) tool() *tool.Tool {
 	run := func(_ context.Context, call tool.Call, _ struct{}) (tool.Result, error) {
-		rows, err := b.rows(call.Agent, call.Withheld)
+		rows, err := in.rows(call.Agent, call.Withheld)
 		return tool.Result{Text: command.Columns(rows)}, err
 	}
 	return tool.New(tool.Spec[struct{}]{

@@ -1,5 +1,5 @@
 // Package screen is the plane's part in the console: its settings, and the rows of the command table
-// that a console answers itself. It keeps no bucket.
+// that a console answers itself.
 package screen
 
 import (

@@ -28,7 +28,7 @@ const grace = 3 * time.Second
 
 var errClosing = fault.Unavailable.New("squadd is shutting down")
 
-// Listen opens the control socket. The caller holds the store's lock, so a socket that is already
+// Listen opens the control socket. The caller has the store's lock, so a socket that is already
 // there is stale. Its folder is closed to others, which covers the moment before the chmod.
 func Listen(ctx context.Context, path string) (net.Listener, error) {
 	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -90,7 +90,7 @@ func Serve(ctx context.Context, listener net.Listener, services []func(*grpc.Ser
 		return err
 	case <-ctx.Done():
 	}
-	// A client that has stopped reading would hold a graceful stop up for ever.
+	// A client that has stopped reading would block a graceful stop for ever.
 	defer time.AfterFunc(grace, server.Stop).Stop()
 	server.GracefulStop()
 	return nil

@@ -1,5 +1,5 @@
 // Package standby keeps a plane from acting until the operator releases it: it takes no message and no
-// turn, and runs no schedule or channel. It has no bucket; the mark is a file, see statedir.Hold.
+// turn, and runs no schedule or channel. A file in the state directory marks it; see statedir.Hold.
 package standby
 
 import (
@@ -33,7 +33,7 @@ type Standby struct {
 
 	mu     sync.Mutex
 	reason string
-	// trial says that an update holds the plane, perhaps on top of reason.
+	// trial says that the plane is held while an update is checked. It may have a reason as well.
 	trial bool
 }
 
@@ -46,7 +46,7 @@ func New(dir string, turns Turns) (*Standby, error) {
 	} else {
 		turns.StandBy(held(s.Reason()))
 	}
-	s.Feature = feature.Feature{Service: s.Register, Problem: s.Problem}
+	s.Feature = feature.Feature{Service: func(g *grpc.Server) { squadv1.RegisterUpkeepServiceServer(g, s) }, Problem: s.problem}
 	return s, err
 }
 
@@ -60,9 +60,9 @@ func (s *Standby) Reason() string {
 	return s.reason
 }
 
-// Problem says that the plane is held and how to release it, or is nil. A trial is no problem: only
-// the update sees it.
-func (s *Standby) Problem(context.Context) error {
+// problem says that the plane is held and how to release it, or is nil. An update's trial is not
+// reported, because no other client can connect during it.
+func (s *Standby) problem(context.Context) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.reason == "" {
@@ -84,9 +84,6 @@ func (s *Standby) Wait(ctx context.Context) bool {
 		return false
 	}
 }
-
-// Register serves UpkeepService.
-func (s *Standby) Register(g *grpc.Server) { squadv1.RegisterUpkeepServiceServer(g, s) }
 
 // ReleasePlane implements UpkeepService.
 func (s *Standby) ReleasePlane(context.Context, *squadv1.ReleasePlaneRequest) (*squadv1.ReleasePlaneResponse, error) {

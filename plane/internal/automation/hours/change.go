@@ -1,6 +1,7 @@
 package hours
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -54,10 +55,7 @@ func (c change) after(old *squadv1.RotaSettings) (*squadv1.RotaSettings, error) 
 func widestFirst(a, b string) int {
 	daysA, _ := readDays(a)
 	daysB, _ := readDays(b)
-	if wider := len(daysB) - len(daysA); wider != 0 {
-		return wider
-	}
-	return strings.Compare(a, b)
+	return cmp.Or(len(daysB)-len(daysA), strings.Compare(a, b))
 }
 
 // readDays reads "sat", "mon-fri" or "Monday,Thursday".
@@ -84,7 +82,7 @@ func readDays(said string) (days []time.Weekday, _ error) {
 	return days, nil
 }
 
-// apply makes a change, and says how the rota then stands.
+// apply makes a change, and describes the result.
 func (r *Rota) apply(c change) (string, error) {
 	if !c.empty() {
 		err := r.cfg.Update(func(next *squadv1.Settings) (err error) {
@@ -101,8 +99,8 @@ func (r *Rota) apply(c change) (string, error) {
 	return "The rota is off, so schedules and triggers run at any hour. It holds: " + timetable(r.cfg.Current().GetRota()) + ".", nil
 }
 
-// Command returns /rota.
-func (r *Rota) Command() command.Command {
+// command returns /rota.
+func (r *Rota) command() command.Command {
 	return command.Command{
 		Name: "rota", Usage: "[on|off|zone name|days hours]", Summary: "the working hours, outside which schedules and triggers wait",
 		Run: func(_ context.Context, c command.Call) (string, error) {
@@ -136,8 +134,8 @@ func (r *Rota) Command() command.Command {
 	}
 }
 
-// Tool returns manage_rota.
-func (r *Rota) Tool() *tool.Tool {
+// tool returns manage_rota.
+func (r *Rota) tool() *tool.Tool {
 	outcome := func(c change) (*squadv1.RotaSettings, error) { return c.after(r.cfg.Current().GetRota()) }
 	return tool.New(tool.Spec[change]{
 		Name: "manage_rota", Effects: policy.Effects{Configures: true}, AlwaysAsks: "a change",

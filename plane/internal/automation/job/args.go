@@ -112,7 +112,7 @@ func Word(line string) (word, rest string) {
 var setting = regexp.MustCompile(`^([A-Za-z_][\w-]*)([=~])(?:"([^"]*)"|'([^']*)'|“([^”]*)”|(\S*))\s*`)
 
 // Read fills a from the end of a command: settings, and then the prompt, as it was typed. more
-// holds the caller's own options, and match, if not nil, gets the field~pattern words. After a
+// has the caller's own options, and match, if not nil, gets the field~pattern words. After a
 // runbook or a runnable, a name that is no option is one of its arguments.
 func (a *Args) Read(line string, more map[string]Option, match map[string]string) error {
 	options := map[string]Option{

@@ -28,6 +28,17 @@ func Find[T any](tx *store.Tx, table store.Table[T], kind, agent, name string) (
 	return found, err
 }
 
+// Edit calls fn, in a commit, with what Find returns.
+func Edit[T any](db *store.DB, table store.Table[T], kind, agent, name string, fn func(*store.Tx, *T) error) error {
+	return db.Update(func(tx *store.Tx) error {
+		found, err := Find(tx, table, kind, agent, name)
+		if err != nil {
+			return err
+		}
+		return fn(tx, found)
+	})
+}
+
 // Complete completes a command whose first word is "add" or one of verbs, which take a name.
 func Complete[T any](db *store.DB, table store.Table[T], verbs ...string) func(command.Call) []*squadv1.Completion {
 	return func(c command.Call) []*squadv1.Completion {

@@ -4,6 +4,7 @@
 package job
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/mail"
@@ -53,13 +54,13 @@ var ErrCannotRun = errors.New("it cannot run")
 type Action struct {
 	// Check says what is wrong with a job, before it is saved.
 	Check func(agent string, j *squadv1.Job) error
-	// Describe words it in one line.
+	// Describe returns the action in one line.
 	Describe func(*squadv1.Job) string
-	// Start begins a run with the rest of tx, and returns the id of the message that starts its turn
-	// (see Runner.Prompt). One that takes no turn returns 0, works from tx.OnCommit, and must come to
+	// Start begins a run in tx, and returns the id of the message that starts its turn (see
+	// Runner.Prompt). An action that takes no turn returns 0, starts its work in tx.OnCommit, and must
 	// call Runner.Finish, even after a restart. An error with a fault class must have written nothing.
 	Start func(tx *store.Tx, f *squadv1.Firing) (message uint64, err error)
-	// Cancel, for one that takes no turn, takes back a job's runs that it has not yet begun.
+	// Cancel, for an action that takes no turn, drops the job's runs that it has not yet begun.
 	Cancel func(tx *store.Tx, ref Ref, why string) error
 }
 
@@ -79,7 +80,7 @@ type Deps struct {
 	CheckHost func(host string) error
 }
 
-// Runner starts jobs. Add actions while wiring, before it is used.
+// Runner starts jobs. Call Handle only before the plane starts.
 type Runner struct {
 	Deps
 	Feature feature.Feature
@@ -103,7 +104,7 @@ func New(deps Deps) *Runner {
 		return errors.Join(runs.DeleteAll(tx, store.Name(name)), waiting.DeleteAll(tx, store.Name(name)))
 	}})
 	r.Outbox.OnLost(r.undelivered)
-	r.Feature = feature.Feature{Hooks: r.hook(), Loop: r.Run}
+	r.Feature = feature.Feature{Hooks: r.hooks(), Loop: func(ctx context.Context) { Loop(ctx, &r.due, r.releaseAll) }}
 	return r
 }
 
@@ -130,8 +131,8 @@ func checkPrompt(_ string, j *squadv1.Job) error {
 	return nil
 }
 
-// Check says what is wrong with a job, or else what will not go as one might expect. It must not
-// be called inside a transaction.
+// Check returns what is wrong with a job, or else warnings for the operator. It must not be
+// called inside a transaction.
 func (r *Runner) Check(agent string, j *squadv1.Job) (warnings []string, _ error) {
 	if lead := r.Agents.Get(agent).GetOrchestrator(); lead != "" {
 		return nil, fault.Refused.New("%s is a worker, and takes work only from its orchestrator; give this to %s", agent, lead)
@@ -215,7 +216,7 @@ func destination(deliver string) (*squadv1.Destination, error) {
 	return &squadv1.Destination{Channel: "email", Recipient: address.Address, Operator: true}, nil
 }
 
-// Describe words a job in one line. Its terms come first, so that no cut hides them.
+// Describe returns a job in one line. Its terms come first, so that shortening the line does not hide them.
 func (r *Runner) Describe(j *squadv1.Job) string {
 	var parts []string
 	add := func(label string, values ...string) {

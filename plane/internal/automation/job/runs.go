@@ -23,9 +23,9 @@ import (
 )
 
 const (
-	// kept is how many of a job's runs are on record.
-	kept = 20
-	// What a run that took no turn shows of its output, in the conversation and where it delivers.
+	// maxRuns is how many of a job's runs are on record.
+	maxRuns = 20
+	// These bound the output of a run that took no turn: in the conversation, and in the message sent.
 	maxLogged, maxDelivered = 256 << 10, 8 << 10
 )
 
@@ -62,7 +62,7 @@ func (r *Runner) add(tx *store.Tx, ref Ref, run *squadv1.JobRun) (err error) {
 	}
 	tx.OnCommit(r.Changed.Fire)
 	keys := runs.Keys(tx, store.Range{Prefix: ref.key()})
-	return errors.Join(runs.DeleteKeys(tx, keys[:max(0, len(keys)+1-kept)]), runs.Put(tx, ref.key().Number(run.GetId()), run))
+	return errors.Join(runs.DeleteKeys(tx, keys[:max(0, len(keys)+1-maxRuns)]), runs.Put(tx, ref.key().Number(run.GetId()), run))
 }
 
 // edit changes the runs on record for which fn returns true, newest first.
@@ -77,9 +77,9 @@ func (r *Runner) edit(tx *store.Tx, ref Ref, fn func(*squadv1.JobRun) bool) erro
 	return err
 }
 
-// Pass records so many times, from due on, that were Missed or Skipped. Skips since the last real
-// run share one record, which therefore stays among those kept.
-func (r *Runner) Pass(tx *store.Tx, ref Ref, state squadv1.RunState, due time.Time, count int, why string) error {
+// RecordNotRun records count times, from due on, that were Missed or Skipped. Those since the last
+// real run share one record, so that they do not push that run off the list.
+func (r *Runner) RecordNotRun(tx *store.Tx, ref Ref, state squadv1.RunState, due time.Time, count int, why string) error {
 	list, err := ref.runs(tx)
 	if err != nil {
 		return err
@@ -95,7 +95,7 @@ func (r *Runner) Pass(tx *store.Tx, ref Ref, state squadv1.RunState, due time.Ti
 		}
 	}
 	run := &squadv1.JobRun{Time: timestamppb.New(due), State: state, Count: uint32(count), Detail: why}
-	return errors.Join(r.add(tx, ref, run), r.say(tx, ref, Outcome(run), true))
+	return errors.Join(r.add(tx, ref, run), r.say(tx, ref, outcome(run), true))
 }
 
 // Why a time is skipped while a run is unfinished.
@@ -108,12 +108,12 @@ func overlapped(run *squadv1.JobRun) bool {
 	return run.GetState() == Skipped && (run.GetDetail() == behindRota || run.GetDetail() == behindRun)
 }
 
-// Overlap records a time that is skipped because a run is unfinished.
-func (r *Runner) Overlap(tx *store.Tx, ref Ref, unfinished *squadv1.JobRun) error {
+// RecordOverlap records a time that is skipped because a run is unfinished.
+func (r *Runner) RecordOverlap(tx *store.Tx, ref Ref, unfinished *squadv1.JobRun) error {
 	if unfinished.GetState() == Waiting {
-		return r.Pass(tx, ref, Skipped, time.Now(), 1, behindRota)
+		return r.RecordNotRun(tx, ref, Skipped, time.Now(), 1, behindRota)
 	}
-	return r.Pass(tx, ref, Skipped, time.Now(), 1, behindRun)
+	return r.RecordNotRun(tx, ref, Skipped, time.Now(), 1, behindRun)
 }
 
 // Finish records the end of a run that took no turn.
@@ -143,7 +143,7 @@ func (r *Runner) Report(tx *store.Tx, f *squadv1.Firing, state squadv1.RunState,
 	if errors.Is(err, fault.NotFound) { // the agent was purged meanwhile
 		return nil
 	}
-	return errors.Join(err, r.Finish(tx, f, state, detail), r.say(tx, refOf(f), Outcome(&squadv1.JobRun{State: state, Detail: detail}), state != Done))
+	return errors.Join(err, r.Finish(tx, f, state, detail), r.say(tx, refOf(f), outcome(&squadv1.JobRun{State: state, Detail: detail}), state != Done))
 }
 
 // inTurn says whether a run's message has been taken by a turn that has not ended.
@@ -151,7 +151,7 @@ func inTurn(tx *store.Tx, ref Ref, run *squadv1.JobRun) bool {
 	return run.GetState() == Queued && !inbox.Waiting(tx, ref.Agent, run.GetMessageId())
 }
 
-func (r *Runner) hook() feature.Hooks {
+func (r *Runner) hooks() feature.Hooks {
 	ours := func(t policy.Turn) bool { return strings.Contains(t.Origin.GetChannel(), ":") }
 	return feature.Hooks{
 		Begin: func(t policy.Turn) func() {
@@ -193,8 +193,8 @@ func (r *Runner) undelivered(tx *store.Tx, item *outbox.Item, cause error) error
 	})
 }
 
-// Runs returns a job's runs, newest first, as they stand now. Given last, it returns only the one
-// that says most: times that were skipped because of a run do not hide that run.
+// Runs returns a job's runs, newest first, as they stand now. Given last, it returns only the
+// newest, passing over times that were skipped because that run was unfinished.
 func (r *Runner) Runs(tx *store.Tx, ref Ref, last bool) ([]*squadv1.JobRun, error) {
 	list, err := ref.runs(tx)
 	if last {
@@ -228,21 +228,21 @@ func (r *Runner) Unfinished(tx *store.Tx, ref Ref) (*squadv1.JobRun, error) {
 	return nil, err
 }
 
-// Outcome words how a run stands, such as "missed ×3: the plane was not running".
-func Outcome(run *squadv1.JobRun) string {
+// outcome describes a run's state, such as "missed ×3: the plane was not running".
+func outcome(run *squadv1.JobRun) string {
 	return strings.TrimSuffix(show.RunState(run)+": "+text.Line(run.GetDetail(), 100), ": ")
 }
 
-// History words runs, one a line, with their times in a zone.
+// History lists runs, one a line, with their times in a zone.
 func History(list []*squadv1.JobRun, zone *time.Location) string {
 	lines := make([]string, len(list))
 	for i, run := range list {
-		lines[i] = hours.Clock(run.GetTime().AsTime().In(zone)) + "  " + Outcome(run)
+		lines[i] = hours.Clock(run.GetTime().AsTime().In(zone)) + "  " + outcome(run)
 	}
 	return cmp.Or(strings.Join(lines, "\n"), "never run")
 }
 
-// Latest words the newest run for a model. The detail of one that ended stays out, because a
+// Latest describes the newest run for a model. The detail of one that ended stays out, because a
 // stranger may have had a part in it.
 func Latest(list []*squadv1.JobRun, zone *time.Location) string {
 	if len(list) == 0 {

@@ -1,7 +1,7 @@
 package job
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	// maxWaiting bounds the runs of one job that the rota holds.
+	// maxWaiting bounds the runs of one job that wait for the rota.
 	maxWaiting = 1000
 	// Retry is the wait after the store, or a full inbox, has refused something that is due.
 	Retry = 30 * time.Second
@@ -37,13 +37,13 @@ func (r *Runner) say(tx *store.Tx, ref Ref, said string, failed bool) error {
 	return r.Feed.Add(tx, feed.Line{Agent: ref.Agent, Label: kind, Text: name + " " + said, Failed: failed})
 }
 
-// Start begins a run with the rest of tx, or holds it until the rota opens. If it is refused
+// Start begins a run in tx, or makes it wait until the rota opens. If it is refused
 // (the error has a fault class), it has recorded nothing.
 func (r *Runner) Start(tx *store.Tx, f *squadv1.Firing) error {
 	ref, now := refOf(f), time.Now()
-	held := len(waiting.Keys(tx, store.Range{Prefix: ref.key()}))
-	if held >= maxWaiting {
-		return fault.Exhausted.New("%d runs of %s already wait for the rota to open", held, ref.Channel)
+	ahead := len(waiting.Keys(tx, store.Range{Prefix: ref.key()}))
+	if ahead >= maxWaiting {
+		return fault.Exhausted.New("%d runs of %s already wait for the rota to open", ahead, ref.Channel)
 	}
 	run := &squadv1.JobRun{Time: timestamppb.New(now), State: Waiting}
 	if err := r.add(tx, ref, run); err != nil {
@@ -58,13 +58,13 @@ func (r *Runner) Start(tx *store.Tx, f *squadv1.Firing) error {
 		return nil
 	}
 	tx.OnCommit(r.due.Fire)
-	if err := waiting.Put(tx, key, f); err != nil || held > 0 {
+	if err := waiting.Put(tx, key, f); err != nil || ahead > 0 {
 		return err
 	}
 	return r.say(tx, ref, "waits for the rota, which opens "+hours.Clock(r.Rota.Opens(now)), false)
 }
 
-// StartNow is Start for the operator, whom the rota does not hold. A run that waits is that run.
+// StartNow is Start for the operator, and ignores the rota. If a run waits, it starts that one.
 func (r *Runner) StartNow(tx *store.Tx, f *squadv1.Firing) error {
 	for _, key := range waiting.Keys(tx, store.Range{Prefix: refOf(f).key(), Limit: 1}) {
 		return r.release(tx, key)
@@ -99,20 +99,18 @@ func (r *Runner) release(tx *store.Tx, key store.Key) error {
 	if f == nil {
 		return err
 	}
-	switch err := r.begin(tx, f); fault.Of(err) {
-	case "", fault.Exhausted:
-		if err != nil {
-			return err
-		}
-	default:
-		if err := errors.Join(r.Finish(tx, f, Failed, err.Error()), r.say(tx, refOf(f), err.Error(), true)); err != nil {
-			return err
-		}
+	// A full inbox is tried again. Any other refusal fails the run.
+	err = r.begin(tx, f)
+	if class := fault.Of(err); class != "" && class != fault.Exhausted {
+		err = errors.Join(r.Finish(tx, f, Failed, err.Error()), r.say(tx, refOf(f), err.Error(), true))
+	}
+	if err != nil {
+		return err
 	}
 	return waiting.Delete(tx, key)
 }
 
-// Cancel takes back a job's runs that have not begun, recording why.
+// Cancel drops a job's runs that have not begun, recording why.
 func (r *Runner) Cancel(tx *store.Tx, ref Ref, why string) error {
 	err := r.edit(tx, ref, func(run *squadv1.JobRun) bool {
 		unbegun := run.GetState() == Waiting || run.GetState() == Queued && inbox.Waiting(tx, ref.Agent, run.GetMessageId())
@@ -133,9 +131,7 @@ func (r *Runner) Forget(tx *store.Tx, ref Ref) error {
 	return errors.Join(r.Cancel(tx, ref, ""), runs.DeleteAll(tx, ref.key()))
 }
 
-// Run lets the held runs go whenever the rota opens, until ctx ends.
-func (r *Runner) Run(ctx context.Context) { Loop(ctx, &r.due, r.releaseAll) }
-
+// releaseAll starts the waiting runs if the rota is open, and returns when to look again.
 func (r *Runner) releaseAll(now time.Time) (next time.Time, _ error) {
 	keys, err := store.Read(r.DB, func(tx *store.Tx) ([]store.Key, error) {
 		if !r.Rota.Open(now) {
@@ -149,8 +145,8 @@ func (r *Runner) releaseAll(now time.Time) (next time.Time, _ error) {
 	if !r.Rota.Open(now) {
 		return r.Rota.Opens(now), nil
 	}
-	// In the order in which they came, and in one commit, so that a night's items fold into turns.
-	slices.SortFunc(keys, func(a, b store.Key) int { return bytes.Compare(a[len(a)-8:], b[len(b)-8:]) })
+	// In the order in which they came, and in one commit, so that one turn can take many of them.
+	slices.SortFunc(keys, func(a, b store.Key) int { return cmp.Compare(a.LastNumber(), b.LastNumber()) })
 	err = r.DB.Update(func(tx *store.Tx) error {
 		for _, key := range keys {
 			if err := r.release(tx, key); errors.Is(err, fault.Exhausted) {

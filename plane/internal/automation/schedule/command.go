@@ -19,7 +19,7 @@ import (
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
-// request is what create_schedule and /schedule add both come down to.
+// request is the arguments of create_schedule and of /schedule add.
 type request struct {
 	Name     string `json:"name" jsonschema:"Such as nightly-report"`
 	Cron     string `json:"cron,omitempty" jsonschema:"Five fields, such as 0 8 * * mon"`
@@ -45,8 +45,8 @@ func (r request) schedule(agent string) *squadv1.Schedule {
 	return s
 }
 
-func (ss *Schedules) add(agent string, r request) (string, error) {
-	s, warnings, err := ss.Create(r.schedule(agent))
+func (ss *schedules) add(agent string, r request) (string, error) {
+	s, warnings, err := ss.create(r.schedule(agent))
 	if err != nil {
 		return "", err
 	}
@@ -68,7 +68,7 @@ func nextRun(s *squadv1.Schedule) string {
 	return "next " + hours.Clock(s.GetNextRun().AsTime().In(zoneOf(s)))
 }
 
-func (ss *Schedules) line(s *squadv1.Schedule) string {
+func (ss *schedules) line(s *squadv1.Schedule) string {
 	when := s.GetTimes()
 	if s.GetIfMissed() != runOnce {
 		when += ", if missed " + s.GetIfMissed()
@@ -76,8 +76,8 @@ func (ss *Schedules) line(s *squadv1.Schedule) string {
 	return fmt.Sprintf("%s: %s · %s · %s", s.GetName(), when, nextRun(s), ss.Jobs.Describe(s.GetJob()))
 }
 
-// Describe words an agent's schedules, one a line, for the agent too.
-func (ss *Schedules) Describe(agent string) string {
+// describe lists an agent's schedules, one a line. The model reads it too.
+func (ss *schedules) describe(agent string) string {
 	all, err := ss.list(store.Range{Prefix: store.Name(agent)})
 	if err != nil {
 		return err.Error()
@@ -89,14 +89,14 @@ func (ss *Schedules) Describe(agent string) string {
 	return strings.Join(lines, "\n")
 }
 
-// Tool returns create_schedule.
-func (ss *Schedules) Tool() *tool.Tool {
+// tool returns create_schedule.
+func (ss *schedules) tool() *tool.Tool {
 	return tool.New(tool.Spec[request]{
 		Name: "create_schedule", Level: policy.Confirm, Effects: policy.Effects{Configures: true},
 		Description: "Run a prompt, a runbook or a runnable at set times; give exactly one of cron, every and at. Nobody will be watching, so list in approve_tools and approve_hosts what it needs that would otherwise ask.",
 		Summary: func(r request) string {
 			s := r.schedule("")
-			s.TimeZone = cmp.Or(s.GetTimeZone(), ss.Jobs.Rota.Location().String())
+			s.TimeZone = cmp.Or(s.GetTimeZone(), ss.Rota.Location().String())
 			t, err := readTimes(s)
 			if err != nil {
 				return r.Name + ", which is not valid: " + err.Error()
@@ -120,7 +120,7 @@ func (ss *Schedules) Tool() *tool.Tool {
 
 const addUsage = "/schedule add NAME cron|every|at|in WHEN [OPTION=VALUE …] PROMPT, as in /schedule add digest cron 0 8 * * mon-fri Sum up the new issues."
 
-// A word like these is the rest of a time. Taken for the prompt's first, it would leave a wrong time.
+// These match a word that was meant as part of the time, and must not become the prompt's first.
 const (
 	sixthField = `(?i)^([*?]|[0-7]([-,][0-7])+|(sun|mon|tue|wed|thu|fri|sat)([-,][a-z]{3})*)$`
 	clockTail  = `^((?i:[ap]\.?m\.?)|UTC|GMT|[A-Z][SD]T|[CEW]ES?T|(Africa|America|Asia|Australia|Europe|Pacific)/.+)$`
@@ -168,17 +168,17 @@ func readAdd(line string) (r request, _ error) {
 	return r, r.Read(line, map[string]job.Option{"time_zone": job.Text(&r.TimeZone), "zone": job.Text(&r.TimeZone), "if_missed": job.Text(&r.IfMissed)}, nil)
 }
 
-// Command returns /schedule, which also shows and cancels the agent's wake-up.
-func (ss *Schedules) Command(w *Wakes) command.Command {
+// command returns /schedule, which also shows and cancels the agent's wake-up.
+func (ss *schedules) command() command.Command {
 	return command.Command{
 		Name: "schedule", Usage: "[add …|cancel-wake|show|run|pause|resume|remove name]", Summary: "what it does at set times, and how that went",
 		Complete: job.Complete(ss.DB, table, "show", "run", "pause", "resume", "remove", "cancel-wake"),
 		Run: func(_ context.Context, c command.Call) (string, error) {
 			switch verb := c.Arg(0); {
 			case verb == "" || verb == "list":
-				return ss.table(c.Agent, w)
+				return ss.overview(c.Agent)
 			case verb == "cancel-wake":
-				return w.Cancel(c.Agent)
+				return ss.cancelWake(c.Agent)
 			case verb == "add":
 				_, rest := job.Word(c.Rest)
 				r, err := readAdd(rest)
@@ -200,14 +200,14 @@ func (ss *Schedules) Command(w *Wakes) command.Command {
 	}
 }
 
-func (ss *Schedules) act(agent, verb, name string) (_ string, err error) {
+func (ss *schedules) act(agent, verb, name string) (_ string, err error) {
 	switch verb {
 	case "remove":
-		return name + " is removed.", ss.Delete(agent, name)
+		return name + " is removed.", ss.edit(agent, name, ss.remove)
 	case "run":
-		return name + " has been started.", ss.RunNow(agent, name)
+		return name + " has been started.", ss.runNow(agent, name)
 	case "pause", "resume":
-		err = ss.Pause(agent, name, verb == "pause")
+		err = ss.pause(agent, name, verb == "pause")
 	case "show":
 	default:
 		err = command.ErrUsage
@@ -215,14 +215,14 @@ func (ss *Schedules) act(agent, verb, name string) (_ string, err error) {
 	if err != nil {
 		return "", err
 	}
-	s, err := ss.Get(agent, name)
+	s, err := ss.get(agent, name)
 	if verb != "show" {
 		return ss.line(s), err
 	}
 	return ss.line(s) + "\n" + job.History(s.GetRuns(), zoneOf(s)), err
 }
 
-func (ss *Schedules) table(agent string, w *Wakes) (string, error) {
+func (ss *schedules) overview(agent string) (string, error) {
 	all, err := ss.list(store.Range{Prefix: store.Name(agent)})
 	rows := make([]string, len(all))
 	for i, s := range all {
@@ -233,10 +233,10 @@ func (ss *Schedules) table(agent string, w *Wakes) (string, error) {
 		rows[i] = strings.Join([]string{s.GetName(), s.GetTimes(), nextRun(s), last}, "\t")
 	}
 	said := cmp.Or(command.Columns(rows), "There are no schedules. Ask the agent for one, or type "+addUsage)
-	if due := w.Describe(agent); due != "" {
+	if due := ss.describeWake(agent); due != "" {
 		said += "\nIt has asked to be woken " + due + "."
 	}
-	if hours := ss.Jobs.Rota.Describe(); hours != "" {
+	if hours := ss.Rota.Describe(); hours != "" {
 		said += "\nThe rota: " + hours + "."
 	}
 	return said, err

@@ -3,6 +3,7 @@ package schedule
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/squadplane/squad/plane/internal/automation/job"
@@ -11,7 +12,7 @@ import (
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
-// What a schedule can say of a missed time, beside a limit to its lateness.
+// The values of if_missed that are not a length of time.
 const (
 	runOnce = "run"
 	skip    = "skip"
@@ -20,8 +21,13 @@ const (
 // onTime is how late a running plane may be before it is taken to have been suspended.
 const onTime = 2 * time.Minute
 
-// Run starts schedules as they fall due, until ctx ends.
-func (ss *Schedules) Run(ctx context.Context) { job.Loop(ctx, &ss.changed, ss.step) }
+// run starts schedules and wake-ups as they fall due, until ctx ends.
+func (ss *schedules) run(ctx context.Context) {
+	var waking sync.WaitGroup
+	waking.Go(func() { job.Loop(ctx, &ss.wakeChanged, ss.wakeDue) })
+	job.Loop(ctx, &ss.changed, ss.step)
+	waking.Wait()
+}
 
 func soonest(tx *store.Tx) (*squadv1.Schedule, error) {
 	first, err := queue.List(tx, store.Range{Limit: 1})
@@ -32,7 +38,7 @@ func soonest(tx *store.Tx) (*squadv1.Schedule, error) {
 }
 
 // step fires the soonest schedule if it is due, and returns when to look again.
-func (ss *Schedules) step(now time.Time) (time.Time, error) {
+func (ss *schedules) step(now time.Time) (time.Time, error) {
 	s, err := store.Read(ss.DB, soonest)
 	if s == nil {
 		return time.Time{}, err
@@ -50,12 +56,12 @@ func (ss *Schedules) step(now time.Time) (time.Time, error) {
 }
 
 // fire starts a run and moves the schedule on in one commit, so a crash neither loses nor repeats it.
-func (ss *Schedules) fire(tx *store.Tx, s *squadv1.Schedule, now time.Time) error {
+func (ss *schedules) fire(tx *store.Tx, s *squadv1.Schedule, now time.Time) error {
 	due := s.GetNextRun().AsTime()
 	t, err := readTimes(s)
 	if err != nil { // the machine has lost the time zone
 		s.Paused = true
-		return errors.Join(ss.put(tx, s, time.Time{}), ss.Jobs.Pass(tx, ref(s), job.Skipped, due, 1, "it is paused: "+err.Error()))
+		return errors.Join(ss.put(tx, s, time.Time{}), ss.Jobs.RecordNotRun(tx, ref(s), job.Skipped, due, 1, "it is paused: "+err.Error()))
 	}
 	missed, next := t.catchUp(due, now)
 	run := ss.worthRunning(s, t, now, next)
@@ -63,7 +69,7 @@ func (ss *Schedules) fire(tx *store.Tx, s *squadv1.Schedule, now time.Time) erro
 		missed--
 	}
 	if missed > 0 {
-		err = ss.Jobs.Pass(tx, ref(s), job.Missed, due, missed, "the plane was not running")
+		err = ss.Jobs.RecordNotRun(tx, ref(s), job.Missed, due, missed, "the plane was not running")
 	}
 	if err := errors.Join(err, ss.put(tx, s, next)); err != nil || !run {
 		return err
@@ -72,16 +78,16 @@ func (ss *Schedules) fire(tx *store.Tx, s *squadv1.Schedule, now time.Time) erro
 	case err != nil:
 		return err
 	case last != nil:
-		return ss.Jobs.Overlap(tx, ref(s), last)
+		return ss.Jobs.RecordOverlap(tx, ref(s), last)
 	}
 	if err = ss.Jobs.Start(tx, firing(s)); fault.Of(err) != "" {
-		return ss.Jobs.Pass(tx, ref(s), job.Skipped, now, 1, err.Error())
+		return ss.Jobs.RecordNotRun(tx, ref(s), job.Skipped, now, 1, err.Error())
 	}
 	return err
 }
 
 // worthRunning says whether the latest of the times that have come is recent enough to run.
-func (ss *Schedules) worthRunning(s *squadv1.Schedule, t times, now, next time.Time) bool {
+func (ss *schedules) worthRunning(s *squadv1.Schedule, t times, now, next time.Time) bool {
 	limit := min(now.Sub(ss.started), onTime)
 	if s.GetIfMissed() != skip {
 		late, err := readLength(s.GetIfMissed())

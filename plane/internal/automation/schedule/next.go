@@ -11,11 +11,11 @@ import (
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
-// soonestOf holds, by agent, when each next acts by itself: at its wake-up or at a schedule.
-type soonestOf map[string]time.Time
+// nextTimes has, by agent, when it next acts by itself: at its wake-up or at a schedule.
+type nextTimes map[string]time.Time
 
 // read takes in the wake-ups and schedules whose keys start with prefix.
-func (next soonestOf) read(tx *store.Tx, prefix store.Key) error {
+func (next nextTimes) read(tx *store.Tx, prefix store.Key) error {
 	offer := func(name string, due time.Time) {
 		if next[name].IsZero() || !due.IsZero() && due.Before(next[name]) {
 			next[name] = due
@@ -34,7 +34,7 @@ func (next soonestOf) read(tx *store.Tx, prefix store.Key) error {
 		}))
 }
 
-func (next soonestOf) post(agents *agent.Registry) {
+func (next nextTimes) publish(agents *agent.Registry) {
 	for name, due := range next {
 		agents.Set(name, func(a *squadv1.Agent) {
 			if a.NextWake = nil; !due.IsZero() {
@@ -44,9 +44,9 @@ func (next soonestOf) post(agents *agent.Registry) {
 	}
 }
 
-// postNext has the agent's watchers told of its next time, once tx is committed.
-func postNext(tx *store.Tx, agents *agent.Registry, name string) error {
-	next := soonestOf{name: {}}
-	tx.OnCommit(func() { next.post(agents) })
+// publishNext tells the agent's watchers its next time, once tx is committed.
+func (ss *schedules) publishNext(tx *store.Tx, name string) error {
+	next := nextTimes{name: {}}
+	tx.OnCommit(func() { next.publish(ss.Agents) })
 	return next.read(tx, store.Name(name))
 }

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/grpc"
+
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -19,16 +21,17 @@ import (
 	"github.com/squadplane/squad/plane/internal/core/agent"
 	"github.com/squadplane/squad/plane/internal/core/command"
 	"github.com/squadplane/squad/plane/internal/core/feature"
+	"github.com/squadplane/squad/plane/internal/core/inbox"
 	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/settings"
-	"github.com/squadplane/squad/plane/internal/core/tool"
+	"github.com/squadplane/squad/plane/internal/loop/outbox"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
 const (
 	maxSchedules = 100
-	// foreseen is how many of a new schedule's times are held against the rota.
-	foreseen = 200
+	// rotaLookahead is how many of a new schedule's times are checked against the rota.
+	rotaLookahead = 200
 )
 
 var (
@@ -42,32 +45,44 @@ type Deps struct {
 	Settings *settings.Store
 	Agents   *agent.Registry
 	Jobs     *job.Runner
-	Wakes    *Wakes
+	Inbox    *inbox.Inbox
+	Turns    inbox.Deliverer
+	Outbox   *outbox.Outbox
+	Rota     *hours.Rota
 }
 
-// Schedules holds every agent's schedules.
-type Schedules struct {
+// schedules keeps every agent's schedules and its one wake-up.
+type schedules struct {
+	squadv1.UnimplementedScheduleServiceServer
 	Deps
-	// started parts the times that passed while the plane was down from those since.
-	started time.Time
-	changed broadcast.Signal
+	// started tells the times that passed while the plane was down from those since.
+	started              time.Time
+	changed, wakeChanged broadcast.Signal
 }
 
-// New returns the schedules.
-func New(deps Deps) feature.Feature {
-	ss := &Schedules{Deps: deps, started: time.Now()}
+// New returns schedules and wake-ups, having published when each agent next acts.
+func New(deps Deps) (feature.Feature, error) {
+	ss := &schedules{Deps: deps, started: time.Now()}
 	ss.Agents.Hook(agent.Hooks{Purge: func(tx *store.Tx, name string) error {
 		all, err := table.List(tx, store.Range{Prefix: store.Name(name)})
+		err = errors.Join(err, wakes.Delete(tx, store.Name(name)))
 		for _, s := range all {
 			err = errors.Join(err, ss.remove(tx, s))
 		}
 		return err
 	}})
 	ss.Settings.OnChange(ss.Jobs.Changed.Fire) // the rota is part of what watchers show
+	next := nextTimes{}
+	err := ss.DB.View(func(tx *store.Tx) error { return next.read(tx, nil) })
+	next.publish(ss.Agents)
 	return feature.Feature{
-		Tools: []*tool.Tool{ss.Tool()}, Commands: []command.Command{ss.Command(ss.Wakes)},
-		Facts: []feature.Fact{{Label: "schedules", Reveals: policy.Jobs, Tell: ss.Describe}}, Service: ss.Register, Loop: ss.Run,
-	}
+		Tools: append(ss.wakeTools(), ss.tool()), Commands: []command.Command{ss.command()}, Loop: ss.run,
+		Facts: []feature.Fact{
+			{Label: "wake-up", Reveals: policy.Jobs, Tell: ss.describeWake},
+			{Label: "schedules", Reveals: policy.Jobs, Tell: ss.describe},
+		},
+		Service: func(g *grpc.Server) { squadv1.RegisterScheduleServiceServer(g, ss) },
+	}, err
 }
 
 func key(s *squadv1.Schedule) store.Key { return store.Name(s.GetAgent()).Name(s.GetName()) }
@@ -85,7 +100,7 @@ func firing(s *squadv1.Schedule) *squadv1.Firing {
 }
 
 // put stores a schedule with a new next time, which may be zero.
-func (ss *Schedules) put(tx *store.Tx, s *squadv1.Schedule, next time.Time) error {
+func (ss *schedules) put(tx *store.Tx, s *squadv1.Schedule, next time.Time) error {
 	tx.OnCommit(ss.changed.Fire)
 	tx.OnCommit(ss.Jobs.Changed.Fire)
 	err := queue.Delete(tx, dueKey(s))
@@ -93,19 +108,18 @@ func (ss *Schedules) put(tx *store.Tx, s *squadv1.Schedule, next time.Time) erro
 		s.NextRun = timestamppb.New(next)
 		err = errors.Join(err, queue.Put(tx, dueKey(s), new(key(s))))
 	}
-	return errors.Join(err, table.Put(tx, key(s), s), postNext(tx, ss.Agents, s.GetAgent()))
+	return errors.Join(err, table.Put(tx, key(s), s), ss.publishNext(tx, s.GetAgent()))
 }
 
-func (ss *Schedules) remove(tx *store.Tx, s *squadv1.Schedule) error {
+func (ss *schedules) remove(tx *store.Tx, s *squadv1.Schedule) error {
 	return errors.Join(ss.put(tx, s, time.Time{}), table.Delete(tx, key(s)), ss.Jobs.Forget(tx, ref(s)))
 }
 
-// check returns a schedule as it would be saved, and what would not go as one might expect.
-func (ss *Schedules) check(given *squadv1.Schedule) (s *squadv1.Schedule, t times, warnings []string, err error) {
-	s = &squadv1.Schedule{}
-	proto.Merge(s, given)
+// check returns a schedule as it would be saved, and warnings for the operator.
+func (ss *schedules) check(given *squadv1.Schedule) (s *squadv1.Schedule, t times, warnings []string, err error) {
+	s = cmp.Or(proto.CloneOf(given), &squadv1.Schedule{})
 	s.NextRun, s.Runs, s.Summary, s.IfMissed = nil, nil, "", strings.ToLower(strings.TrimSpace(cmp.Or(s.GetIfMissed(), runOnce)))
-	s.TimeZone = cmp.Or(strings.TrimSpace(s.GetTimeZone()), ss.Jobs.Rota.Location().String())
+	s.TimeZone = cmp.Or(strings.TrimSpace(s.GetTimeZone()), ss.Rota.Location().String())
 	if s.Agent, err = ss.Agents.Resolve(s.GetAgent()); err != nil {
 		return nil, t, nil, err
 	}
@@ -130,19 +144,19 @@ func (ss *Schedules) check(given *squadv1.Schedule) (s *squadv1.Schedule, t time
 	return s, t, append(warnings, ss.outsideRota(s, t)...), nil
 }
 
-func (ss *Schedules) outsideRota(s *squadv1.Schedule, t times) []string {
+func (ss *schedules) outsideRota(s *squadv1.Schedule, t times) []string {
 	at := t.next(time.Now())
-	for n := 0; n < foreseen && !at.IsZero() && !s.GetJob().GetIgnoreRota(); n, at = n+1, t.next(at) {
-		if !ss.Jobs.Rota.Open(at) {
+	for n := 0; n < rotaLookahead && !at.IsZero() && !s.GetJob().GetIgnoreRota(); n, at = n+1, t.next(at) {
+		if !ss.Rota.Open(at) {
 			return []string{fmt.Sprintf("It falls outside the rota: the run due %s will wait until %s. With ignore_rota it would not.",
-				hours.Clock(at.In(t.zone)), hours.Clock(ss.Jobs.Rota.Opens(at)))}
+				hours.Clock(at.In(t.zone)), hours.Clock(ss.Rota.Opens(at)))}
 		}
 	}
 	return nil
 }
 
-// Create adds a schedule.
-func (ss *Schedules) Create(given *squadv1.Schedule) (*squadv1.Schedule, []string, error) {
+// create adds a schedule.
+func (ss *schedules) create(given *squadv1.Schedule) (*squadv1.Schedule, []string, error) {
 	s, t, warnings, err := ss.check(given)
 	if err != nil {
 		return nil, nil, err
@@ -159,8 +173,8 @@ func (ss *Schedules) Create(given *squadv1.Schedule) (*squadv1.Schedule, []strin
 	})
 }
 
-// makeRoom frees a schedule's name and place. One-shots that are over give way, and nothing else.
-func (ss *Schedules) makeRoom(tx *store.Tx, s *squadv1.Schedule) error {
+// makeRoom removes a one-time schedule that is over, if it has the name or the last place that s needs.
+func (ss *schedules) makeRoom(tx *store.Tx, s *squadv1.Schedule) error {
 	all, err := table.List(tx, store.Range{Prefix: store.Name(s.GetAgent())})
 	if err := cmp.Or(err, ss.Agents.Check(tx, s.GetAgent())); err != nil {
 		return err
@@ -190,7 +204,7 @@ func (ss *Schedules) makeRoom(tx *store.Tx, s *squadv1.Schedule) error {
 }
 
 // list returns the schedules in a range of keys, each with its latest run.
-func (ss *Schedules) list(r store.Range) ([]*squadv1.Schedule, error) {
+func (ss *schedules) list(r store.Range) ([]*squadv1.Schedule, error) {
 	return store.Read(ss.DB, func(tx *store.Tx) ([]*squadv1.Schedule, error) {
 		all, err := table.List(tx, r)
 		for _, s := range all {
@@ -202,8 +216,8 @@ func (ss *Schedules) list(r store.Range) ([]*squadv1.Schedule, error) {
 	})
 }
 
-// Get returns a schedule with all of its runs that are on record.
-func (ss *Schedules) Get(agent, name string) (*squadv1.Schedule, error) {
+// get returns a schedule with all of its runs that are on record.
+func (ss *schedules) get(agent, name string) (*squadv1.Schedule, error) {
 	return store.Read(ss.DB, func(tx *store.Tx) (*squadv1.Schedule, error) {
 		s, err := job.Find(tx, table, "schedule", agent, name)
 		if err == nil {
@@ -214,18 +228,12 @@ func (ss *Schedules) Get(agent, name string) (*squadv1.Schedule, error) {
 	})
 }
 
-func (ss *Schedules) edit(agent, name string, fn func(*store.Tx, *squadv1.Schedule) error) error {
-	return ss.DB.Update(func(tx *store.Tx) error {
-		s, err := job.Find(tx, table, "schedule", agent, name)
-		if err != nil {
-			return err
-		}
-		return fn(tx, s)
-	})
+func (ss *schedules) edit(agent, name string, fn func(*store.Tx, *squadv1.Schedule) error) error {
+	return job.Edit(ss.DB, table, "schedule", agent, name, fn)
 }
 
-// Pause pauses a schedule, or resumes it from now.
-func (ss *Schedules) Pause(agent, name string, paused bool) error {
+// pause pauses a schedule, or resumes it from now.
+func (ss *schedules) pause(agent, name string, paused bool) error {
 	return ss.edit(agent, name, func(tx *store.Tx, s *squadv1.Schedule) error {
 		if s.GetPaused() == paused {
 			return nil
@@ -241,8 +249,8 @@ func (ss *Schedules) Pause(agent, name string, paused bool) error {
 	})
 }
 
-// RunNow starts a run whatever the rota says. The schedule's next time stays.
-func (ss *Schedules) RunNow(agent, name string) error {
+// runNow starts a run whatever the rota says. The schedule's next time stays.
+func (ss *schedules) runNow(agent, name string) error {
 	return ss.edit(agent, name, func(tx *store.Tx, s *squadv1.Schedule) error {
 		run, err := ss.Jobs.Unfinished(tx, ref(s))
 		if err != nil {
@@ -254,6 +262,3 @@ func (ss *Schedules) RunNow(agent, name string) error {
 		return ss.Jobs.StartNow(tx, firing(s))
 	})
 }
-
-// Delete removes a schedule.
-func (ss *Schedules) Delete(agent, name string) error { return ss.edit(agent, name, ss.remove) }

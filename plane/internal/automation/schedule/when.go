@@ -16,8 +16,8 @@ import (
 
 const (
 	day = 24 * time.Hour
-	// mostCounted bounds the work of counting what a long downtime missed.
-	mostCounted = 10_000
+	// maxCounted bounds the work of counting what a long downtime missed.
+	maxCounted = 10_000
 )
 
 // times is a schedule's times, of which one kind is set.
@@ -165,7 +165,7 @@ func (t times) catchUp(due, now time.Time) (count int, next time.Time) {
 		n := now.Sub(due)/t.every + 1
 		return int(n), due.Add(n * t.every)
 	}
-	for at := due; !at.IsZero() && !at.After(now) && count < mostCounted; at = t.next(at) {
+	for at := due; !at.IsZero() && !at.After(now) && count < maxCounted; at = t.next(at) {
 		count++
 	}
 	return count, t.next(now)

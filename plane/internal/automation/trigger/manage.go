@@ -18,7 +18,7 @@ import (
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
-// request is what manage_triggers and /trigger both come down to.
+// request is the arguments of manage_triggers and of /trigger.
 type request struct {
 	Action string            `json:"action"`
 	Name   string            `json:"name,omitempty"`
@@ -33,7 +33,7 @@ func (r request) trigger(agent string) *squadv1.Trigger {
 	return &squadv1.Trigger{Agent: agent, Name: r.Name, Source: r.Source, Match: r.Match, Job: r.Job(), DraftReply: r.DraftReply, OncePerThread: r.OncePerThread}
 }
 
-func (ts *Triggers) describe(t *squadv1.Trigger) string {
+func (ts *Triggers) line(t *squadv1.Trigger) string {
 	said := "on " + t.GetSource()
 	for _, field := range slices.Sorted(maps.Keys(t.GetMatch())) {
 		said += fmt.Sprintf(" %s~%s", field, t.GetMatch()[field])
@@ -50,31 +50,31 @@ func (ts *Triggers) describe(t *squadv1.Trigger) string {
 	return said + " · " + ts.Jobs.Describe(t.GetJob())
 }
 
-// Describe words an agent's triggers, one a line, for the agent too.
-func (ts *Triggers) Describe(agent string) string {
+// describe lists an agent's triggers, one a line. The model reads it too.
+func (ts *Triggers) describe(agent string) string {
 	all, err := ts.List(agent)
 	if err != nil {
 		return err.Error()
 	}
 	lines := make([]string, len(all))
 	for i, t := range all {
-		lines[i] = fmt.Sprintf("%s: %s · %s", t.GetName(), ts.describe(t), job.Latest(t.GetRuns(), ts.Jobs.Rota.Location()))
+		lines[i] = fmt.Sprintf("%s: %s · %s", t.GetName(), ts.line(t), job.Latest(t.GetRuns(), ts.Jobs.Rota.Location()))
 	}
 	return strings.Join(lines, "\n")
 }
 
-// change carries out any action but a reading.
+// change carries out any action but list and show.
 func (ts *Triggers) change(agent string, r request) (string, error) {
 	switch r.Action {
 	case "save":
-		t, warnings, err := ts.Save(r.trigger(agent))
-		return strings.Join(append([]string{fmt.Sprintf("Saved %s: %s", t.GetName(), ts.describe(t))}, warnings...), "\n"), err
+		t, warnings, err := ts.save(r.trigger(agent))
+		return strings.Join(append([]string{fmt.Sprintf("Saved %s: %s", t.GetName(), ts.line(t))}, warnings...), "\n"), err
 	case "pause":
-		return r.Name + " is paused. What arrives meanwhile is not kept for it.", ts.Pause(agent, r.Name, true)
+		return r.Name + " is paused. What arrives meanwhile is not kept for it.", ts.pause(agent, r.Name, true)
 	case "resume":
-		return r.Name + " is on again.", ts.Pause(agent, r.Name, false)
+		return r.Name + " is on again.", ts.pause(agent, r.Name, false)
 	case "remove":
-		return r.Name + " is removed.", ts.Delete(agent, r.Name)
+		return r.Name + " is removed.", ts.delete(agent, r.Name)
 	}
 	return "", command.ErrUsage
 }
@@ -99,7 +99,7 @@ func (ts *Triggers) newTool() *tool.Tool {
 		},
 		Summary: func(r request) string {
 			if r.Action == "save" {
-				return "save " + r.Name + " " + ts.describe(r.trigger(""))
+				return "save " + r.Name + " " + ts.line(r.trigger(""))
 			}
 			return r.Action + " " + r.Name
 		},
@@ -113,13 +113,13 @@ func (ts *Triggers) newTool() *tool.Tool {
 		Run: func(_ context.Context, call tool.Call, r request) (tool.Result, error) {
 			switch r.Action {
 			case "list":
-				return tool.Result{Text: cmp.Or(ts.Describe(call.Agent), "There are no triggers.")}, nil
+				return tool.Result{Text: cmp.Or(ts.describe(call.Agent), "There are no triggers.")}, nil
 			case "show":
 				t, err := ts.get(call.Agent, r.Name)
 				if err != nil {
 					return tool.Result{}, err
 				}
-				return tool.Result{Text: ts.describe(t) + "\nThe whole prompt:\n" + t.GetJob().GetPrompt()}, nil
+				return tool.Result{Text: ts.line(t) + "\nThe whole prompt:\n" + t.GetJob().GetPrompt()}, nil
 			}
 			said, err := ts.change(call.Agent, r)
 			if err != nil {
@@ -130,20 +130,20 @@ func (ts *Triggers) newTool() *tool.Tool {
 	})
 }
 
-// Command returns /trigger.
-func (ts *Triggers) Command() command.Command {
+// command returns /trigger.
+func (ts *Triggers) command() command.Command {
 	return command.Command{
 		Name: "trigger", Usage: "[add …|show|pause|resume|remove name]", Summary: "what it does when a matching mail or webhook arrives",
-		Run: ts.command, Complete: job.Complete(ts.DB, table, "show", "pause", "resume", "remove"),
+		Run: ts.run, Complete: job.Complete(ts.DB, table, "show", "pause", "resume", "remove"),
 	}
 }
 
 const addUsage = "/trigger add NAME SOURCE [FIELD~PATTERN …] [OPTION=VALUE …] PROMPT, as in /trigger add red-build webhook event~workflow_run body~failure Find out why it failed."
 
-func (ts *Triggers) command(_ context.Context, c command.Call) (string, error) {
+func (ts *Triggers) run(_ context.Context, c command.Call) (string, error) {
 	switch verb := c.Arg(0); {
 	case verb == "" || verb == "list":
-		return cmp.Or(ts.Describe(c.Agent), "There are no triggers. Ask the agent for one, or type "+addUsage), nil
+		return cmp.Or(ts.describe(c.Agent), "There are no triggers. Ask the agent for one, or type "+addUsage), nil
 	case verb == "add" && len(c.Args) < 4:
 		return "", fault.Invalid.New("usage: %s", addUsage)
 	case verb == "add":
@@ -162,7 +162,7 @@ func (ts *Triggers) command(_ context.Context, c command.Call) (string, error) {
 		return "", command.ErrUsage
 	case verb == "show":
 		t, err := ts.get(c.Agent, c.Arg(1))
-		return ts.describe(t) + "\n" + job.History(t.GetRuns(), ts.Jobs.Rota.Location()), err
+		return ts.line(t) + "\n" + job.History(t.GetRuns(), ts.Jobs.Rota.Location()), err
 	default:
 		return ts.change(c.Agent, request{Action: verb, Name: c.Arg(1)})
 	}

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/grpc"
+
 	"google.golang.org/protobuf/proto"
 
 	"github.com/squadplane/squad/plane/internal/automation/hours"
@@ -75,8 +77,9 @@ type Deps struct {
 	Jobs   *job.Runner
 }
 
-// Triggers holds every agent's triggers. Add sources while wiring, before it is used.
+// Triggers keeps every agent's triggers. Call AddSource only before the plane starts.
 type Triggers struct {
+	squadv1.UnimplementedTriggerServiceServer
 	Deps
 	Feature feature.Feature
 	sources map[string]Source
@@ -94,8 +97,9 @@ func New(deps Deps) *Triggers {
 	}})
 	ts.tool = ts.newTool()
 	ts.Feature = feature.Feature{
-		Tools: []*tool.Tool{ts.tool}, Commands: []command.Command{ts.Command()},
-		Facts: []feature.Fact{{Label: "triggers", Reveals: policy.Jobs, Tell: ts.Describe}}, Service: ts.Register,
+		Tools: []*tool.Tool{ts.tool}, Commands: []command.Command{ts.command()},
+		Facts:   []feature.Fact{{Label: "triggers", Reveals: policy.Jobs, Tell: ts.describe}},
+		Service: func(g *grpc.Server) { squadv1.RegisterTriggerServiceServer(g, ts) },
 	}
 	return ts
 }
@@ -105,8 +109,6 @@ func (ts *Triggers) AddSource(s Source) {
 	ts.sources[s.Name] = s
 	ts.tool.Description += fmt.Sprintf("\n%s: %s", s.Name, strings.Join(s.Fields, ", "))
 }
-
-func (ts *Triggers) sourceNames() []string { return slices.Sorted(maps.Keys(ts.sources)) }
 
 func key(t *squadv1.Trigger) store.Key { return store.Name(t.GetAgent()).Name(t.GetName()) }
 
@@ -129,7 +131,7 @@ func matches(t *squadv1.Trigger, item Item) bool {
 	return true
 }
 
-// Offer starts every trigger that matches an item, with the rest of tx, and reports whether any
+// Offer starts every trigger that matches an item, in tx, and reports whether any
 // matched. On an error, such as fault.Exhausted for a full queue, the caller must fail its commit.
 func (ts *Triggers) Offer(tx *store.Tx, item Item) (matched bool, _ error) {
 	var whose store.Range
@@ -178,10 +180,9 @@ func fieldsUsed(t *squadv1.Trigger) []string {
 	return text.Placeholders(t.GetJob().GetRunnable().GetArguments())
 }
 
-// check returns a trigger as it would be saved, and what would not go as one might expect.
+// check returns a trigger as it would be saved, and warnings for the operator.
 func (ts *Triggers) check(given *squadv1.Trigger) (t *squadv1.Trigger, warnings []string, err error) {
-	t = &squadv1.Trigger{}
-	proto.Merge(t, given)
+	t = cmp.Or(proto.CloneOf(given), &squadv1.Trigger{})
 	t.Source, t.Runs = strings.ToLower(strings.TrimSpace(t.GetSource())), nil
 	if t.Agent, err = ts.Agents.Resolve(t.GetAgent()); err != nil {
 		return nil, nil, err
@@ -192,7 +193,7 @@ func (ts *Triggers) check(given *squadv1.Trigger) (t *squadv1.Trigger, warnings 
 	source, known := ts.sources[t.GetSource()]
 	switch {
 	case !known:
-		return nil, nil, fault.Invalid.New("%.40q is not a source; %s", t.GetSource(), show.Hint(t.GetSource(), ts.sourceNames()))
+		return nil, nil, fault.Invalid.New("%.40q is not a source; %s", t.GetSource(), show.Hint(t.GetSource(), slices.Sorted(maps.Keys(ts.sources))))
 	case t.GetDraftReply() && !source.Drafts:
 		return nil, nil, fault.Invalid.New("%s has nowhere to leave a draft; drop draft_reply, and ask in the prompt for a draft in the answer", source.Name)
 	}
@@ -233,8 +234,8 @@ func checkMatch(source Source, match map[string]string) error {
 	return nil
 }
 
-// Save adds a trigger, or replaces the one of its name.
-func (ts *Triggers) Save(given *squadv1.Trigger) (*squadv1.Trigger, []string, error) {
+// save adds a trigger, or replaces the one of its name.
+func (ts *Triggers) save(given *squadv1.Trigger) (*squadv1.Trigger, []string, error) {
 	t, warnings, err := ts.check(given)
 	if err != nil {
 		return nil, nil, err
@@ -274,13 +275,9 @@ func (ts *Triggers) get(agent, name string) (*squadv1.Trigger, error) {
 	})
 }
 
-// Pause pauses or resumes a trigger.
-func (ts *Triggers) Pause(agent, name string, paused bool) error {
-	return ts.DB.Update(func(tx *store.Tx) error {
-		t, err := job.Find(tx, table, "trigger", agent, name)
-		if err != nil {
-			return err
-		}
+// pause pauses or resumes a trigger.
+func (ts *Triggers) pause(agent, name string, paused bool) error {
+	return job.Edit(ts.DB, table, "trigger", agent, name, func(tx *store.Tx, t *squadv1.Trigger) (err error) {
 		tx.OnCommit(ts.Changed.Fire)
 		if t.Paused = paused; paused {
 			err = ts.Jobs.Cancel(tx, ref(t), "it was paused")
@@ -289,13 +286,9 @@ func (ts *Triggers) Pause(agent, name string, paused bool) error {
 	})
 }
 
-// Delete removes a trigger.
-func (ts *Triggers) Delete(agent, name string) error {
-	return ts.DB.Update(func(tx *store.Tx) error {
-		t, err := job.Find(tx, table, "trigger", agent, name)
-		if err != nil {
-			return err
-		}
+// delete removes a trigger.
+func (ts *Triggers) delete(agent, name string) error {
+	return job.Edit(ts.DB, table, "trigger", agent, name, func(tx *store.Tx, t *squadv1.Trigger) error {
 		return errors.Join(table.Delete(tx, key(t)), threads.Forget(tx, key(t)), ts.Jobs.Forget(tx, ref(t)))
 	})
 }

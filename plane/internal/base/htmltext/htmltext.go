@@ -16,7 +16,7 @@ import (
 
 const (
 	maxIndent = 8
-	// maxHref is the longest link that is kept.
+	// maxHref is the longest hyperlink that is kept.
 	maxHref = 8 << 10
 )
 
@@ -25,13 +25,13 @@ const (
 type layout struct {
 	base *url.URL
 	// Menus go after the text, so that they do not push it out of sight.
-	body, menus sheet
-	// hidden is the element being passed over, and depth how many of its kind are open.
+	body, menus buffer
+	// hidden is the element being skipped, and depth how many of its kind are open.
 	hidden           atom.Atom
 	depth, pre, navs int
 	// lists has the next number of each open list, or 0 for bullets.
 	lists []int
-	link  string
+	href  string
 	// linkBytes is what is left for resolving addresses, each of which can be far longer than its tag.
 	linkBytes int
 }
@@ -52,7 +52,7 @@ func Convert(page string, base *url.URL, limit int) (_ string, cut bool) {
 	return string(l.body.out), cut
 }
 
-func (l *layout) sheet() *sheet {
+func (l *layout) buffer() *buffer {
 	if l.navs > 0 {
 		return &l.menus
 	}
@@ -68,15 +68,15 @@ func (l *layout) take(t html.Token) {
 			l.depth--
 		}
 	case t.Type == html.TextToken && l.pre > 0:
-		l.sheet().write(t.Data)
+		l.buffer().write(t.Data)
 	case t.Type == html.TextToken:
-		l.sheet().flow(t.Data)
+		l.buffer().flow(t.Data)
 	case t.Type == html.StartTagToken, t.Type == html.SelfClosingTagToken:
-		l.sheet().gap(gapAround(t.DataAtom, len(l.lists) > 0))
+		l.buffer().gap(gapAround(t.DataAtom, len(l.lists) > 0))
 		l.open(t)
 	case t.Type == html.EndTagToken:
 		l.close(t.DataAtom)
-		l.sheet().gap(gapAround(t.DataAtom, len(l.lists) > 0))
+		l.buffer().gap(gapAround(t.DataAtom, len(l.lists) > 0))
 	}
 }
 
@@ -97,7 +97,7 @@ func gapAround(tag atom.Atom, inList bool) int {
 }
 
 func (l *layout) open(t html.Token) {
-	switch s := l.sheet(); t.DataAtom {
+	switch s := l.buffer(); t.DataAtom {
 	case atom.Script, atom.Style, atom.Noscript, atom.Noembed, atom.Noframes, atom.Iframe, atom.Template, atom.Svg:
 		if t.Type == html.StartTagToken || t.DataAtom != atom.Svg {
 			l.hidden, l.depth = t.DataAtom, 1
@@ -132,13 +132,13 @@ func (l *layout) open(t html.Token) {
 	case atom.A:
 		l.endLink()
 		if to := l.resolve(t); to != nil && l.pre == 0 {
-			l.link, s.bracket = to.String(), true
+			l.href, s.bracket = to.String(), true
 		}
 	}
 }
 
 func (l *layout) close(tag atom.Atom) {
-	switch s := l.sheet(); tag {
+	switch s := l.buffer(); tag {
 	case atom.Nav:
 		l.endLink()
 		l.navs = max(0, l.navs-1)
@@ -161,7 +161,7 @@ func (l *layout) close(tag atom.Atom) {
 
 func (l *layout) tick() {
 	if l.pre == 0 {
-		l.sheet().write("`")
+		l.buffer().write("`")
 	}
 }
 
@@ -177,11 +177,11 @@ func (l *layout) bullet() string {
 
 // endLink drops a link that had no text.
 func (l *layout) endLink() {
-	s := l.sheet()
-	if l.link != "" && !s.bracket {
-		s.out = append(s.out, "]("+l.link+")"...)
+	s := l.buffer()
+	if l.href != "" && !s.bracket {
+		s.out = append(s.out, "]("+l.href+")"...)
 	}
-	l.link, s.bracket = "", false
+	l.href, s.bracket = "", false
 }
 
 // resolve returns where an element's href leads, or nil unless that is another page.
@@ -207,19 +207,19 @@ func attribute(t html.Token, name string) string {
 	return ""
 }
 
-// sheet is text being written. Line ends, a space, a marker and a link's bracket wait until there
+// buffer is text being written. Line ends, a space, a marker and a link's bracket wait until there
 // is something to follow them, so empty elements leave no trace.
-type sheet struct {
+type buffer struct {
 	out            []byte
 	lineEnds       int
 	marker         string
 	space, bracket bool
 }
 
-func (s *sheet) gap(lineEnds int) { s.lineEnds = max(s.lineEnds, lineEnds) }
+func (s *buffer) gap(lineEnds int) { s.lineEnds = max(s.lineEnds, lineEnds) }
 
 // flow writes text with its white space collapsed.
-func (s *sheet) flow(text string) {
+func (s *buffer) flow(text string) {
 	s.space = s.space || strings.IndexFunc(text, unicode.IsSpace) == 0
 	for word := range strings.FieldsSeq(text) {
 		s.write(word)
@@ -230,7 +230,7 @@ func (s *sheet) flow(text string) {
 	}
 }
 
-func (s *sheet) write(text string) {
+func (s *buffer) write(text string) {
 	switch {
 	case len(s.out) == 0:
 	case s.lineEnds > 0:
@@ -242,5 +242,5 @@ func (s *sheet) write(text string) {
 	if s.out = append(s.out, s.marker...); s.bracket {
 		s.out = append(s.out, '[')
 	}
-	*s = sheet{out: append(s.out, text...)}
+	*s = buffer{out: append(s.out, text...)}
 }

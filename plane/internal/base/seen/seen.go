@@ -9,7 +9,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/store"
 )
 
-// Set holds the latest ids of each scope in two buckets: NAME (scope, hash of an id → nothing) and
+// Set keeps the latest ids of each scope in two buckets: NAME (scope, hash of an id → nothing) and
 // NAME_order (scope, number → that hash).
 type Set struct {
 	ids   store.Table[struct{}]

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
-	"slices"
 
 	bolt "go.etcd.io/bbolt"
 )
@@ -16,7 +15,7 @@ type Tx struct {
 }
 
 // OnCommit runs fn once the transaction is on disk, before Update returns and before any later
-// commit. It is where memory catches up with the store. fn must not call Update.
+// commit. Use it to update what is cached in memory. fn must not call Update.
 func (tx *Tx) OnCommit(fn func()) { tx.committed = append(tx.committed, fn) }
 
 // View reads a consistent state.
@@ -102,13 +101,12 @@ func (db *DB) commit(batch []*write) {
 	case failed == 0:
 		db.commit(batch[1:])
 	case failed > 0:
-		// It failed on a state that was then rolled back, so it is judged again on the real one.
-		for _, part := range [][]*write{batch[:failed], batch[failed:]} {
-			db.commit(slices.Clip(part))
-		}
+		// It failed on a state that was then rolled back, so it runs again on the real one.
+		db.commit(batch[:failed])
+		db.commit(batch[failed:])
 	case err != nil:
 		for _, w := range batch {
-			w.err = db.refused(err)
+			w.err = db.writeError(err)
 		}
 	default:
 		for _, fn := range tx.committed {

@@ -24,7 +24,7 @@ func TestAPanicWhileWritingEndsTheProcessEvenUnderAHandlerThatRecovers(t *testin
 			t.Errorf("after a panic in %s: %v\n%s", where, child.ProcessState, out)
 		}
 		if got := stored(t, dir, numbers.Bucket()); len(got) != saved {
-			t.Errorf("after a panic in %s, the store holds %q", where, got)
+			t.Errorf("after a panic in %s, the store has %q", where, got)
 		}
 	}
 }

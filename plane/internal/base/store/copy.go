@@ -50,15 +50,8 @@ func copyBucket(b *bolt.DB, name []byte, from *bolt.Bucket) error {
 	}
 }
 
-// Become gives a store that is not in use yet the id of the plane that it is about to replace.
-func (db *DB) Become(planeID string) error {
-	db.id = planeID
-	return db.Update(func(tx *Tx) error {
-		id, err := meta.Get(tx, identityKey)
-		if err != nil {
-			return err
-		}
-		id.Plane = planeID
-		return meta.Put(tx, identityKey, id)
-	})
+// SetPlaneID gives a store that is not in use yet the id of the plane that it is about to replace.
+func (db *DB) SetPlaneID(id string) error {
+	db.id = id
+	return db.Update(db.putIdentity)
 }

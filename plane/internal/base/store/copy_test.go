@@ -34,7 +34,7 @@ func TestACopyHasEveryRecordAndNothingDeleted(t *testing.T) {
 	dir := t.TempDir()
 	check(db.View(func(tx *Tx) error { return tx.CopyTo(filepath.Join(dir, FileName), left.Bucket()) }))
 	if raw, _ := os.ReadFile(filepath.Join(dir, FileName)); bytes.Contains(raw, []byte("canary")) {
-		t.Error("the copy holds what was deleted or left out")
+		t.Error("the copy has what was deleted or left out")
 	}
 	copied, err := Open(dir)
 	check(err)

@@ -22,14 +22,14 @@ var migrations = [...]func(*Tx) error{
 }
 
 // migrate brings the store to Format in one commit, so a failure or a crash leaves it as it was.
-func (db *DB) migrate(id identity) error {
+func (db *DB) migrate(from int) error {
 	return db.Update(func(tx *Tx) error {
-		for _, migration := range migrations[id.Format-1:] {
+		for _, migration := range migrations[from-1:] {
 			if err := migration(tx); err != nil {
 				return err
 			}
 		}
-		return meta.Put(tx, identityKey, &identity{Format: Format, Plane: id.Plane})
+		return db.putIdentity(tx)
 	})
 }
 

@@ -27,7 +27,7 @@ func must(t *testing.T, err error) {
 // example is a record before and after a migration.
 type example struct{ bucket, before, after string }
 
-// wire is a message as format 2 holds it in JSON.
+// wire is a message as format 2 stores it in JSON.
 func wire(m proto.Message) string {
 	raw, _ := proto.Marshal(m)
 	return `"` + base64.StdEncoding.EncodeToString(raw) + `"`
@@ -62,7 +62,7 @@ var examples = map[int][]example{
 	},
 }
 
-// storeOfFormat returns the folder of a store that holds the examples as they were before.
+// storeOfFormat returns the folder of a store that has the examples as they were before.
 func storeOfFormat(t *testing.T, format int, examples ...example) string {
 	db := opened(t)
 	must(t, db.Update(func(tx *Tx) (err error) {

@@ -2,8 +2,6 @@ package store
 
 import (
 	"reflect"
-	"slices"
-	"sync"
 )
 
 // The schema. Buckets are flat, and each belongs to the package that it is drawn under. A test
@@ -115,21 +113,11 @@ type Declaration struct {
 	Record reflect.Type
 }
 
-var (
-	declaring sync.Mutex
-	declared  []Declaration
-)
+// Declared lists the tables of this program, so that a test can check a whole store against them.
+// Tables are package variables, so the list is complete before main starts.
+var Declared []Declaration
 
 func declare[T any](t Table[T]) Table[T] {
-	declaring.Lock()
-	defer declaring.Unlock()
-	declared = append(declared, Declaration{t.Bucket(), reflect.TypeFor[T]()})
+	Declared = append(Declared, Declaration{t.Bucket(), reflect.TypeFor[T]()})
 	return t
-}
-
-// Declared returns the tables of this program, so that a whole store can be checked against them.
-func Declared() []Declaration {
-	declaring.Lock()
-	defer declaring.Unlock()
-	return slices.Clone(declared)
 }

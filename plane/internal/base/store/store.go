@@ -22,9 +22,6 @@ import (
 // FileName is the store's name in the state directory.
 const FileName = statedir.StoreName
 
-// ErrLocked means that another process has the store open.
-var ErrLocked = errors.New("another squadd is running")
-
 type identity struct {
 	Format int    `json:"format"`
 	Plane  string `json:"plane"`
@@ -45,7 +42,7 @@ type DB struct {
 	leading bool
 }
 
-// Open takes the store in dir, making it if there is none and migrating it if it is from an earlier
+// Open locks the store in dir, making it if there is none and migrating it if it is from an earlier
 // release. One that is damaged or from a newer release is refused without a byte of it being written.
 func Open(dir string) (*DB, error) {
 	path := filepath.Join(dir, FileName)
@@ -64,7 +61,7 @@ func Open(dir string) (*DB, error) {
 	}
 	db := &DB{bolt: b, id: id.Plane}
 	if id.Format < Format {
-		if err := db.migrate(*id); err != nil {
+		if err := db.migrate(id.Format); err != nil {
 			return nil, errors.Join(fmt.Errorf("%s could not be converted from format %d to %d, and was left as it is: %w", path, id.Format, Format, err), b.Close())
 		}
 	}
@@ -81,7 +78,7 @@ func open(path string, readOnly bool) (*bolt.DB, error) {
 	})
 	switch {
 	case errors.Is(err, bolterrors.ErrTimeout):
-		return nil, fmt.Errorf("%w on %s; stop it, or give this one its own --state", ErrLocked, filepath.Dir(path))
+		return nil, fmt.Errorf("another squadd is running on %s; stop it, or give this one its own --state", filepath.Dir(path))
 	case errors.Is(err, fs.ErrPermission):
 		return nil, err
 	case noRoom(err):
@@ -96,7 +93,7 @@ func damaged(path string, cause error) error {
 	return fmt.Errorf("%s is damaged (%w) and was left as it is; put a copy in its place, or move it away to start afresh", path, cause)
 }
 
-// create links a finished store into place, so that a file of this name is never half made.
+// create builds a store under another name and hard-links it into place, so that path is never half made.
 func create(path string) error {
 	draft := path + "." + rand.Text()
 	b, err := open(draft, false)
@@ -104,10 +101,8 @@ func create(path string) error {
 		return err
 	}
 	defer os.Remove(draft)
-	err = b.Update(func(tx *bolt.Tx) error {
-		return meta.Put(&Tx{bolt: tx}, identityKey, &identity{Format: Format, Plane: strings.ToLower(rand.Text()[:10])})
-	})
-	if err := errors.Join(err, b.Close()); err != nil {
+	db := &DB{bolt: b, id: strings.ToLower(rand.Text()[:10])}
+	if err := errors.Join(db.Update(db.putIdentity), b.Close()); err != nil {
 		return err
 	}
 	if err := os.Link(draft, path); err != nil && !errors.Is(err, fs.ErrExist) {
@@ -151,10 +146,15 @@ func inspect(path string) (*identity, error) {
 	return id, nil
 }
 
+// putIdentity records this build's format and the plane's id.
+func (db *DB) putIdentity(tx *Tx) error {
+	return meta.Put(tx, identityKey, &identity{Format: Format, Plane: db.id})
+}
+
 // PlaneID tells this plane from others on the same Docker engine.
 func (db *DB) PlaneID() string { return db.id }
 
-// Close saves the free list, which spares the next start a scan of the file, and lets go of it.
+// Close saves the free list, which spares the next start a scan of the file, and releases the lock.
 func (db *DB) Close() error {
 	err := db.bolt.Update(func(*bolt.Tx) error {
 		db.bolt.NoFreelistSync = false

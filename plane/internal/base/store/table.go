@@ -13,7 +13,7 @@ import (
 // Key builds a table's key. Keys sort by their parts, and a key is a prefix of those built on it.
 type Key []byte
 
-// Name returns the key for a name, which must not hold NUL.
+// Name returns the key for a name, which must not contain NUL.
 func Name(name string) Key { return Key(nil).Name(name) }
 
 // Number returns the key for a number.
@@ -53,7 +53,7 @@ func Proto[T any, P interface {
 	})
 }
 
-// JSON declares a table of records that are private to one package. A field that holds a protobuf
+// JSON declares a table of records that are private to one package. A field with a protobuf
 // message must be a Message.
 func JSON[T any](name string) Table[T] { return declare(jsonTable[T](name)) }
 

@@ -9,7 +9,7 @@ var placeholder = regexp.MustCompile(`\{\{\s*[\pL\pN_][\pL\pN_.:+-]*\s*\}\}`)
 
 func nameIn(placeholder string) string { return strings.TrimSpace(strings.Trim(placeholder, "{}")) }
 
-// Placeholders lists the names that s holds as {{name}}.
+// Placeholders lists the names that appear in s as {{name}}.
 func Placeholders(s string) []string {
 	names := placeholder.FindAllString(s, -1)
 	for i, found := range names {

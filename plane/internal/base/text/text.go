@@ -65,15 +65,14 @@ func Line(s string, n int) string {
 }
 
 // Fence marks content as data from source: the only form in which anything but an instruction
-// reaches a model. The nonce is a hash of the content, which therefore cannot hold its own closing
+// reaches a model. The nonce is a hash of the content, which therefore cannot contain its own closing
 // tag, and the same content always gives the same bytes, which keeps prompt caches valid.
 func Fence(source, content string) string {
 	sum := sha256.Sum256([]byte(source + "\x00" + content))
 	return fmt.Sprintf("<data-%[1]x source=%[2]q>\n%[3]s\n</data-%[1]x>", sum[:12], source, content)
 }
 
-// Unfenced returns a message without what it fences: of an instruction that quotes a stranger, the
-// sender's own words.
+// Unfenced returns a message without its fenced parts, which leaves the sender's own words.
 func Unfenced(message string) string {
 	var own strings.Builder
 	for {

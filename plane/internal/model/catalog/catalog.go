@@ -36,27 +36,28 @@ func (m *Model) Host() string {
 	return m.Name
 }
 
-// Catalog resolves model names against the settings in force.
+// Catalog resolves model names against the current settings.
 type Catalog struct {
+	squadv1.UnimplementedModelServiceServer
 	cfg     *settings.Store
 	secrets *secret.Vault
 	agents  *agent.Registry
 	client  *llm.Client
-	// posting keeps an older answer from being posted over a newer one.
-	posting sync.Mutex
+	// publishing keeps an older answer from being published over a newer one.
+	publishing sync.Mutex
 }
 
-// New returns a catalog that checks the settings for models, and keeps each agent's model posted.
+// New returns a catalog that checks the settings for models, and publishes each agent's model.
 // It asks providers for their lists through client.
 func New(cfg *settings.Store, secrets *secret.Vault, agents *agent.Registry, client *llm.Client) *Catalog {
 	c := &Catalog{cfg: cfg, secrets: secrets, agents: agents, client: client}
-	postAll := func() { c.post(agents.Names()...) }
+	publishAll := func() { c.publish(agents.Names()...) }
 	cfg.Check(check)
-	cfg.OnChange(postAll)
-	secrets.OnChange(postAll)
+	cfg.OnChange(publishAll)
+	secrets.OnChange(publishAll)
 	secrets.MayUse(c.keyNames)
-	agents.Hook(agent.Hooks{Created: func(name string) { c.post(name) }})
-	postAll()
+	agents.Hook(agent.Hooks{Created: func(name string) { c.publish(name) }})
+	publishAll()
 	return c
 }
 
@@ -129,9 +130,9 @@ func noDefault(s *squadv1.Settings) error {
 	return fault.Precondition.New("there is no model to think with; run `squad key set NAME` for one of %s, or export one before starting squadd", strings.Join(keys, ", "))
 }
 
-func (c *Catalog) post(agents ...string) {
-	c.posting.Lock()
-	defer c.posting.Unlock()
+func (c *Catalog) publish(agents ...string) {
+	c.publishing.Lock()
+	defer c.publishing.Unlock()
 	s := c.cfg.Current()
 	usable := map[string]string{}
 	for _, name := range agents {

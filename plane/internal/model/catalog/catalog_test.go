@@ -119,23 +119,23 @@ func TestBadSettingsNameTheFix(t *testing.T) {
 
 func TestAgentsFollowSettingsKeysAndTheCommand(t *testing.T) {
 	c := open(t)
-	posted := func(want string) {
+	published := func(want string) {
 		t.Helper()
 		if got := c.agents.Get("scout").GetModel(); got != want {
-			t.Fatalf("posted %q, want %q", got, want)
+			t.Fatalf("published %q, want %q", got, want)
 		}
 	}
 	row := c.Commands()[0]
 	call := func(name string) command.Call {
 		return command.Call{Agent: "scout", Args: strings.Fields(name), Rest: name}
 	}
-	posted("")
+	published("")
 	must(0, c.apply(local))
 	if err := c.Problem(); err == nil || !strings.Contains(err.Error(), "default_model") {
 		t.Errorf("with no default: %v", err)
 	}
 	must(0, c.apply(`default_model = "small"`))
-	posted("small")
+	published("small")
 	if m := must(c.For("scout")); m.Target != (llm.Target{API: llm.Chat, BaseURL: "http://127.0.0.1:8080/v1", ID: "qwen3"}) || m.KeyName != "" || m.Price != (Price{1e6, 1e6, 1e6, 0}) {
 		t.Errorf("small is %+v", m)
 	}
@@ -150,11 +150,11 @@ func TestAgentsFollowSettingsKeysAndTheCommand(t *testing.T) {
 		t.Error("a provider with a key does not offer its catalogue")
 	}
 	must(row.Run(t.Context(), call("gpt-5.5")))
-	posted("openai/gpt-5.5")
+	published("openai/gpt-5.5")
 	must(0, c.secrets.Delete("OPENAI_API_KEY"))
-	posted("")
+	published("")
 	must(row.Run(t.Context(), call("default")))
-	posted("small")
+	published("small")
 
 	for name, allowed := range map[string]bool{"Small": true, "gpt-5.5": false, "default": false, "small x": false} {
 		if _, err := row.Ask.Effects(call(name)); (err == nil) != allowed {
@@ -189,7 +189,7 @@ func TestAFullWindowFitsTheDefaultCeiling(t *testing.T) {
 	must(0, settings.Apply(s, []byte("[models.wide]\nprovider = 'anthropic'\nid = 'claude-opus-5'\ncontext_tokens = 1000000")))
 	for _, name := range []string{"wide", "deepseek/deepseek-v4-flash"} {
 		if m := must(resolve(s, name)); m.Context != 1_000_000 {
-			t.Errorf("%s is held to %d tokens", name, m.Context)
+			t.Errorf("%s is limited to %d tokens", name, m.Context)
 		}
 	}
 }

@@ -31,13 +31,13 @@ func (c *Catalog) HealthCheck(ctx context.Context) (string, error) {
 	}
 	var found []string
 	for _, name := range sortedKeys(byProvider) {
-		said, err := c.examineProvider(ctx, byProvider[name])
+		said, err := c.checkProvider(ctx, byProvider[name])
 		found, failures = append(found, said), append(failures, err)
 	}
 	return strings.Join(found, "; "), errors.Join(failures...)
 }
 
-func (c *Catalog) examineProvider(ctx context.Context, models []*Model) (string, error) {
+func (c *Catalog) checkProvider(ctx context.Context, models []*Model) (string, error) {
 	first := models[0]
 	key, err := c.Key(first)
 	if err != nil {

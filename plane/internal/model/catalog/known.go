@@ -84,7 +84,7 @@ var priceLists = sync.OnceValue(func() map[string]priceList {
 	return lists
 })
 
-// listPrice reads the catalogue's two cache prices by their size, because either field may hold the
+// listPrice reads the catalogue's two cache prices by their size, because either field may have the
 // price of a read. Where in doubt it takes the dearer.
 func listPrice(m catwalk.Model) Price {
 	var read float64

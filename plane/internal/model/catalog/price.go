@@ -42,8 +42,8 @@ func (p Price) OutputFor(micros int64) int64 {
 	return max(micros, 0) * million / p.Output
 }
 
-// window is the most context that is used unless the settings name more: what a dollar reserves, or
-// 200,000 tokens. Unchecked, a conversation would grow until no day's ceiling covered one request.
+// window is the most context that is used unless the settings name more: as many tokens as a dollar
+// buys, and at least 200,000. Without it, one request could come to cost more than a day's ceiling.
 func (p Price) window() int64 {
 	return max(200_000, million*million/max(p.Input, p.CachedInput, p.CacheWrite, 1))
 }

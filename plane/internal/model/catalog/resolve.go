@@ -60,23 +60,19 @@ func check(s *squadv1.Settings) error {
 			return err
 		}
 	}
-	if name := s.GetDefaultModel(); name != "" {
-		if _, err := resolve(s, name); err != nil {
-			return fmt.Errorf("default_model: %w", err)
-		}
-	}
+	chosen := map[string]string{"default_model": s.GetDefaultModel()}
 	for agent, own := range s.GetAgents() {
-		if name := own.GetModel(); name != "" {
-			if _, err := resolve(s, name); err != nil {
-				return fmt.Errorf("agents.%s.model: %w", agent, err)
-			}
-		}
+		chosen["agents."+agent+".model"] = own.GetModel()
 	}
 	for role, own := range s.GetRoles() {
-		if name := own.GetModel(); name != "" {
-			if _, err := resolve(s, name); err != nil {
-				return fmt.Errorf("roles.%s.model: %w", role, err)
-			}
+		chosen["roles."+role+".model"] = own.GetModel()
+	}
+	for _, key := range sortedKeys(chosen) {
+		if chosen[key] == "" {
+			continue
+		}
+		if _, err := resolve(s, chosen[key]); err != nil {
+			return fmt.Errorf("%s: %w", key, err)
 		}
 	}
 	return nil
@@ -134,7 +130,7 @@ func site(baseURL string) string {
 	return u.Scheme + "://" + strings.ToLower(u.Host)
 }
 
-// checkBaseURL leaves the address out of its errors, since it may hold a password.
+// checkBaseURL leaves the address out of its errors, since it may contain a password.
 func checkBaseURL(baseURL string) error {
 	u, err := url.Parse(baseURL)
 	switch {
@@ -222,7 +218,7 @@ func build(name string, p provider, f facts) *Model {
 	}
 	m.MaxOutput = min(cmp.Or(f.maxOutput, defaultMaxOutput), defaultMaxOutput, m.Context/2)
 	for _, home := range wellKnown {
-		// A second account at a well-known provider has its habits too, under any name.
+		// A second account at a well-known provider speaks its dialect too, under any name.
 		if home.name == p.name || home.key != "" && home.baseURL == p.baseURL {
 			m.Target.Dialect = home.name
 		}
@@ -230,7 +226,7 @@ func build(name string, p provider, f facts) *Model {
 	return m
 }
 
-// configured lays a [models] table over what the catalogue knows.
+// configured returns the model of a [models] table, with what the table leaves out from the catalogue.
 func configured(s *squadv1.Settings, name string) (*Model, error) {
 	set, at := cmp.Or(s.GetModels()[name], &squadv1.ModelSettings{}), table("models", name)
 	id, from := cmp.Or(set.GetId(), name), set.GetProvider()

@@ -9,12 +9,13 @@ import (
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
-func (s service) ListProviderModels(ctx context.Context, req *squadv1.ListProviderModelsRequest) (*squadv1.ListProviderModelsResponse, error) {
-	models, err := s.catalog.served(ctx, req.GetProvider())
+// ListProviderModels implements ModelService.
+func (c *Catalog) ListProviderModels(ctx context.Context, req *squadv1.ListProviderModelsRequest) (*squadv1.ListProviderModelsResponse, error) {
+	models, err := c.served(ctx, req.GetProvider())
 	return &squadv1.ListProviderModelsResponse{Models: models}, err
 }
 
-// served asks a provider for its models, and lays what the catalogue knows over the answer.
+// served asks a provider for its models, and prefers the catalogue's prices and windows to its own.
 func (c *Catalog) served(ctx context.Context, name string) ([]*squadv1.ProviderModel, error) {
 	p, err := findProvider(c.cfg.Current(), name)
 	if err != nil {

@@ -10,21 +10,16 @@ import (
 )
 
 // Register serves ModelService.
-func (c *Catalog) Register(g *grpc.Server) {
-	squadv1.RegisterModelServiceServer(g, service{catalog: c})
+func (c *Catalog) Register(g *grpc.Server) { squadv1.RegisterModelServiceServer(g, c) }
+
+// ListModels implements ModelService.
+func (c *Catalog) ListModels(context.Context, *squadv1.ListModelsRequest) (*squadv1.ListModelsResponse, error) {
+	return &squadv1.ListModelsResponse{Models: c.choices()}, nil
 }
 
-type service struct {
-	squadv1.UnimplementedModelServiceServer
-	catalog *Catalog
-}
-
-func (s service) ListModels(context.Context, *squadv1.ListModelsRequest) (*squadv1.ListModelsResponse, error) {
-	return &squadv1.ListModelsResponse{Models: s.catalog.choices()}, nil
-}
-
-func (s service) ListProviders(context.Context, *squadv1.ListProvidersRequest) (*squadv1.ListProvidersResponse, error) {
-	return &squadv1.ListProvidersResponse{Providers: s.catalog.providers()}, nil
+// ListProviders implements ModelService.
+func (c *Catalog) ListProviders(context.Context, *squadv1.ListProvidersRequest) (*squadv1.ListProvidersResponse, error) {
+	return &squadv1.ListProvidersResponse{Providers: c.providers()}, nil
 }
 
 // choices returns the configured models, the default, and each well-known provider's usual model,

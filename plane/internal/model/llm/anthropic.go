@@ -3,7 +3,6 @@ package llm
 import (
 	"cmp"
 	"encoding/json"
-	"net/http"
 	"strings"
 
 	"github.com/squadplane/squad/plane/internal/base/text"
@@ -77,15 +76,6 @@ type (
 // cacheMarker asks Claude to cache the prompt up to where it stands.
 var cacheMarker = cacheControl{Type: "ephemeral"}
 
-func (a *anthropic) path() string { return "/messages" }
-
-func (a *anthropic) authorize(h http.Header, key string) {
-	h.Set("Anthropic-Version", "2023-06-01")
-	if key != "" {
-		h.Set("X-Api-Key", key)
-	}
-}
-
 func (a *anthropic) open(p Prefix) {
 	head := anthropicHead{Model: a.target.ID, Tools: wireTools(p.Tools, func(t Tool) anthropicTool { return anthropicTool(t) })}
 	if strings.TrimSpace(p.System) != "" {
@@ -104,8 +94,8 @@ func (a *anthropic) tail(maxOutput int64) []byte {
 	return append([]byte(closing), finish(a.options)...)
 }
 
-// speak makes the open message one from role.
-func (a *anthropic) speak(role string) {
+// setRole starts a message from role, unless the open one is from it.
+func (a *anthropic) setRole(role string) {
 	if a.role == role {
 		return
 	}
@@ -117,12 +107,12 @@ func (a *anthropic) speak(role string) {
 }
 
 func (a *anthropic) user(content string) {
-	a.speak("user")
+	a.setRole("user")
 	add(a.body, contentPart{Type: "text", Text: content})
 }
 
 func (a *anthropic) assistant(content string, calls []Call, st state) {
-	a.speak("assistant")
+	a.setRole("assistant")
 	a.addParts(content, calls, st, func(content, _ string) {
 		add(a.body, contentPart{Type: "text", Text: content})
 	}, func(c Call) {
@@ -135,7 +125,7 @@ func (a *anthropic) result(m Message) {
 	for _, img := range m.Images {
 		content = append(content, contentPart{Type: "image", Source: &anthropicImage{Type: "base64", MediaType: img.MediaType, Data: img.Data}})
 	}
-	a.speak("user")
+	a.setRole("user")
 	add(a.body, anthropicResult{Type: "tool_result", CallID: m.CallID, Failed: m.Failed, Content: content})
 }
 
@@ -192,7 +182,7 @@ type anthropicBlock struct {
 
 func (b *anthropicBlock) extend(d *draft, c anthropicContent) {
 	if b.Call {
-		d.argue(b.piece, c.PartialJSON)
+		d.addArguments(b.piece, c.PartialJSON)
 		return
 	}
 	d.write(b.piece, c.Text)
@@ -206,7 +196,7 @@ func (b *anthropicBlock) stop(d *draft) {
 	case b.signature.Len() > 0:
 		b.Block = marshal(map[string]string{"type": "thinking", "thinking": b.thinking.String(), "signature": b.signature.String()})
 	case b.Call && b.arguments.Len() == 0 && len(b.input) > len("{}"):
-		d.argue(b.piece, string(b.input))
+		d.addArguments(b.piece, string(b.input))
 	}
 }
 

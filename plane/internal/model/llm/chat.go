@@ -12,7 +12,6 @@ const unsignedCall = `{"google":{"thought_signature":"skip_thought_signature_val
 // chat is OpenAI's Chat Completions, and the many services that follow it.
 type chat struct {
 	*body
-	bearer
 	target  Target
 	options chatOptions
 	awaited map[string][]string
@@ -63,8 +62,6 @@ type (
 		URL string `json:"url"`
 	}
 )
-
-func (c *chat) path() string { return "/chat/completions" }
 
 func (c *chat) open(p Prefix) {
 	open(c.body, chatHead{Model: c.target.ID, Tools: wireTools(p.Tools, func(t Tool) chatTool {

@@ -108,7 +108,7 @@ func (s *chatStream) readContent(raw json.RawMessage, write func(string)) {
 		Text     string          `json:"text"`
 		Thinking json.RawMessage `json:"thinking"`
 	}
-	_ = json.Unmarshal(raw, &items) // Items of other shapes hold no text.
+	_ = json.Unmarshal(raw, &items) // Items of other shapes have no text.
 	for _, item := range items {
 		s.readContent(item.Thinking, s.reason)
 		write(item.Text)
@@ -135,10 +135,10 @@ func (s *chatStream) readCall(c chatCall) {
 	if c.Index != nil {
 		s.byIndex[*c.Index] = p
 	}
-	s.argue(p, argumentsOf(c))
+	s.addArguments(p, argumentsOf(c))
 	if present(c.Extra) {
 		p.extra = c.Extra
-		s.held += len(c.Extra)
+		s.size += len(c.Extra)
 	}
 }
 
@@ -167,13 +167,13 @@ func (s *chatStream) readDetail(fields map[string]json.RawMessage) {
 		!bytes.Equal(to.fields["index"], fields["index"]) || stringOf(to.fields["signature"]) != "" {
 		to = &detail{fields: map[string]json.RawMessage{}, textKey: textKey}
 		s.details = append(s.details, to)
-		s.held += pieceBytes
+		s.size += pieceBytes
 	}
 	for key, value := range fields {
 		if key == textKey {
 			s.keep(&to.text, stringOf(value))
 		} else if present(value) {
-			s.held += len(value) - len(to.fields[key])
+			s.size += len(value) - len(to.fields[key])
 			to.fields[key] = value
 		}
 	}

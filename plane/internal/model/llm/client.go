@@ -93,7 +93,7 @@ func (c *Client) exchange(ctx context.Context, t *Thread, d *draft) *Error {
 	// The request outlives ctx by the moment that it takes to drain a finished stream.
 	wire, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer context.AfterFunc(ctx, func() { cancel(nil) })()
-	w := &watch{idle: cmp.Or(d.request.IdleTimeout, defaultIdle)}
+	w := &idleReader{idle: cmp.Or(d.request.IdleTimeout, defaultIdle)}
 	w.timer = time.AfterFunc(w.idle, func() { cancel(errIdle) })
 	release := func() {
 		w.timer.Stop()
@@ -116,14 +116,14 @@ func (c *Client) exchange(ctx context.Context, t *Thread, d *draft) *Error {
 	return nil
 }
 
-func (c *Client) stream(ctx context.Context, t *Thread, d *draft, w *watch) *Error {
+func (c *Client) stream(ctx context.Context, t *Thread, d *draft, w *idleReader) *Error {
 	var sent atomic.Bool
 	trace := &httptrace.ClientTrace{WroteHeaders: func() { sent.Store(true) }}
 	req, err := t.request(httptrace.WithClientTrace(ctx, trace), d.request)
 	if err != nil {
 		return &Error{Class: Rejected, Free: true, Message: "the provider's base_url is not usable: " + err.Error()}
 	}
-	resp, err := c.transport.RoundTrip(req) //nolint:bodyclose // The watch owns it.
+	resp, err := c.transport.RoundTrip(req) //nolint:bodyclose // The idleReader owns it.
 	if err != nil {
 		e := &Error{Class: Transient, Free: !sent.Load(), Message: "no answer from " + req.URL.Host + ": " + w.explain(ctx, err)}
 		if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
@@ -145,9 +145,9 @@ func (c *Client) stream(ctx context.Context, t *Thread, d *draft, w *watch) *Err
 	return failure
 }
 
-// request is the encoded history, uncopied, and a tail.
+// request sends the encoded history without copying it, and then the options.
 func (t *Thread) request(ctx context.Context, r Request) (*http.Request, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, strings.TrimRight(t.target.BaseURL, "/")+t.proto.path(), nil)
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, strings.TrimRight(t.target.BaseURL, "/")+paths[t.target.API], nil)
 	if err != nil {
 		return nil, err
 	}
@@ -156,14 +156,15 @@ func (t *Thread) request(ctx context.Context, r Request) (*http.Request, error) 
 	req.GetBody = func() (io.ReadCloser, error) {
 		return io.NopCloser(io.MultiReader(bytes.NewReader(history), bytes.NewReader(tail))), nil
 	}
-	req.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"text/event-stream"}, "User-Agent": {"squad"}}
-	t.proto.authorize(req.Header, r.Key)
+	req.Header = t.target.API.header(r.Key)
+	req.Header.Set("Content-Type", "application/json")
+	req.Header.Set("Accept", "text/event-stream")
 	req.Body, err = req.GetBody()
 	return req, err
 }
 
-// watch reads a response under an idle deadline.
-type watch struct {
+// idleReader reads a response under an idle deadline.
+type idleReader struct {
 	body  io.ReadCloser
 	idle  time.Duration
 	timer *time.Timer
@@ -172,7 +173,7 @@ type watch struct {
 	ended    bool
 }
 
-func (w *watch) Read(p []byte) (int, error) {
+func (w *idleReader) Read(p []byte) (int, error) {
 	n, err := w.body.Read(p)
 	w.ended = err != nil
 	if n > 0 && time.Since(w.progress) < (keepAlivePeriods-1)*w.idle {
@@ -182,7 +183,7 @@ func (w *watch) Read(p []byte) (int, error) {
 }
 
 // events reads up to the closing event.
-func (w *watch) events(ctx context.Context, d *draft, read eventReader) *Error {
+func (w *idleReader) events(ctx context.Context, d *draft, read eventReader) *Error {
 	for event, err := range sse.Read(w, &sse.ReadConfig{MaxEventSize: maxEventBytes}) {
 		switch {
 		case errors.Is(err, bufio.ErrTooLong):
@@ -199,14 +200,14 @@ func (w *watch) events(ctx context.Context, d *draft, read eventReader) *Error {
 		if closed, failure := read([]byte(event.Data)); closed || failure != nil {
 			return failure
 		}
-		if d.held > maxReplyBytes {
+		if d.size > maxReplyBytes {
 			return errTooLarge()
 		}
 	}
 	return &Error{Class: Transient, Message: "the reply broke off before its closing event"}
 }
 
-func (w *watch) explain(ctx context.Context, err error) string {
+func (w *idleReader) explain(ctx context.Context, err error) string {
 	if errors.Is(context.Cause(ctx), errIdle) {
 		return fmt.Sprintf("nothing came for %s", w.idle)
 	}

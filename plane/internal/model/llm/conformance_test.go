@@ -32,7 +32,7 @@ type outcomeCall struct {
 func TestConformance(t *testing.T) {
 	recordings, _ := filepath.Glob(filepath.Join(os.Getenv("SQUAD_SHARED"), "data", "model-streams", "*", "*.sse"))
 	if len(recordings) == 0 {
-		t.Fatal("no recordings: set SQUAD_SHARED to the absolute path of the folder that holds data/model-streams")
+		t.Fatal("no recordings: set SQUAD_SHARED to the absolute path of the folder that contains data/model-streams")
 	}
 	for _, path := range recordings {
 		api := filepath.Base(filepath.Dir(path))

@@ -26,7 +26,7 @@ type draft struct {
 	content strings.Builder
 	pieces  []*piece
 	state   state
-	held    int
+	size    int
 	// filtered says that the provider withheld the rest of the reply.
 	filtered bool
 }
@@ -40,7 +40,7 @@ type piece struct {
 }
 
 func (d *draft) add(p part) *piece {
-	d.held += pieceBytes + len(p.Block)
+	d.size += pieceBytes + len(p.Block)
 	d.pieces = append(d.pieces, &piece{part: p})
 	return d.pieces[len(d.pieces)-1]
 }
@@ -48,7 +48,7 @@ func (d *draft) add(p part) *piece {
 func (d *draft) addCall(id, name string) *piece {
 	p := d.add(part{Call: true})
 	p.id, p.name = id, name
-	d.held += len(id) + len(name)
+	d.size += len(id) + len(name)
 	return p
 }
 
@@ -77,18 +77,18 @@ func (d *draft) reason(s string) {
 
 // keep adds s to something that the reply retains.
 func (d *draft) keep(to *strings.Builder, s string) {
-	d.held += len(s)
+	d.size += len(s)
 	to.WriteString(s)
 }
 
-func (d *draft) argue(p *piece, s string) {
+func (d *draft) addArguments(p *piece, s string) {
 	d.generated(s)
 	p.arguments.WriteString(s)
 }
 
 func (d *draft) generated(s string) {
 	d.Generated += int64(len(s))
-	d.held += len(s)
+	d.size += len(s)
 }
 
 func (p *piece) whole() bool { return json.Valid([]byte(p.arguments.String())) }

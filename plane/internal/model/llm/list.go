@@ -43,7 +43,7 @@ type listing struct {
 	}
 }
 
-// List asks a provider which models it serves. The error is an *Error, and never holds the key.
+// List asks a provider which models it serves. The error is an *Error, and never contains the key.
 func (c *Client) List(ctx context.Context, api API, baseURL, key string) ([]Listed, error) {
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
@@ -72,12 +72,9 @@ func (c *Client) list(ctx context.Context, api API, baseURL, key string) (*listi
 	if err != nil {
 		return nil, err
 	}
-	req.Header.Set("User-Agent", "squad")
+	req.Header = api.header(key)
 	if api == Anthropic {
 		req.URL.RawQuery = "limit=1000" // the largest page; the default is 20
-		new(anthropic).authorize(req.Header, key)
-	} else {
-		bearer{}.authorize(req.Header, key)
 	}
 	resp, err := c.transport.RoundTrip(req)
 	if err != nil {

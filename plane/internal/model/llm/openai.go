@@ -2,7 +2,6 @@ package llm
 
 import (
 	"encoding/json"
-	"net/http"
 )
 
 // What Chat Completions and Responses have in common.
@@ -32,13 +31,4 @@ func newOpenAIOptions(t Target, p Prefix) openAIOptions {
 		options.CacheKey = fingerprint(p.CacheKey)
 	}
 	return options
-}
-
-// bearer is how both APIs take a key.
-type bearer struct{}
-
-func (bearer) authorize(h http.Header, key string) {
-	if key != "" {
-		h.Set("Authorization", "Bearer "+key)
-	}
 }

@@ -11,7 +11,6 @@ import (
 // responses is OpenAI's Responses API, with nothing stored at the provider.
 type responses struct {
 	*body
-	bearer
 	target  Target
 	options responsesOptions
 }
@@ -57,8 +56,6 @@ type (
 		ImageURL string `json:"image_url,omitempty"`
 	}
 )
-
-func (r *responses) path() string { return "/responses" }
 
 func (r *responses) open(p Prefix) {
 	open(r.body, responsesHead{Model: r.target.ID, Instructions: text.Valid(p.System), Tools: wireTools(p.Tools, func(t Tool) responsesTool {
@@ -150,7 +147,7 @@ func (r *responses) reader(d *draft) eventReader {
 		case "response.reasoning_text.delta", "response.reasoning_summary_text.delta":
 			d.reason(stringOf(e.Delta))
 		case "response.function_call_arguments.delta":
-			d.argue(at(e.Index), stringOf(e.Delta))
+			d.addArguments(at(e.Index), stringOf(e.Delta))
 		case "response.output_item.done":
 			return false, completeItem(d, at(e.Index), e.Item)
 		case "response.completed":
@@ -189,7 +186,7 @@ func completeItem(d *draft, p *piece, raw json.RawMessage) *Error {
 		// A bare id would refer to something that was never stored.
 		if item.Encrypted != "" || len(item.Content) > 0 {
 			p.Block = raw
-			d.held += len(raw)
+			d.size += len(raw)
 		}
 	case "message":
 		p.Phase = item.Phase
@@ -200,11 +197,11 @@ func completeItem(d *draft, p *piece, raw json.RawMessage) *Error {
 		}
 	case "function_call":
 		p.Call, p.id, p.name = true, item.CallID, item.Name
-		d.held += len(p.id) + len(p.name)
+		d.size += len(p.id) + len(p.name)
 		if p.arguments.Len() == 0 {
-			d.argue(p, item.Arguments)
+			d.addArguments(p, item.Arguments)
 		} else if item.Arguments != "" {
-			d.held += len(item.Arguments) - p.arguments.Len()
+			d.size += len(item.Arguments) - p.arguments.Len()
 			p.arguments.Reset()
 			p.arguments.WriteString(item.Arguments)
 		}

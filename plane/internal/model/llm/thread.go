@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"hash"
-	"net/http"
 	"strings"
 
 	"github.com/squadplane/squad/plane/internal/base/text"
@@ -25,8 +24,6 @@ type protocol interface {
 	// tail is what completes the request.
 	tail(maxOutput int64) []byte
 
-	path() string
-	authorize(h http.Header, key string)
 	// reader returns what takes in the events of one reply.
 	reader(*draft) eventReader
 }
@@ -38,9 +35,9 @@ type Thread struct {
 	origin string
 	body   *body
 
-	last    Role
-	started bool
-	// awaited holds the calls that have no result yet: their ids as given, and as sent.
+	// last starts as Assistant, because the user must speak first.
+	last Role
+	// awaited has the calls that have no result yet: their ids as given, and as sent.
 	awaited map[string][]string
 	sentIDs map[string]struct{}
 	broken  string
@@ -56,6 +53,7 @@ func NewThread(target Target, prefix Prefix) *Thread {
 		target:  target,
 		origin:  fingerprint(string(target.API), target.BaseURL, target.ID),
 		body:    newBody(),
+		last:    Assistant,
 		awaited: map[string][]string{},
 		sentIDs: map[string]struct{}{},
 	}
@@ -99,21 +97,21 @@ func (t *Thread) Append(m Message) {
 		}
 		t.appendResult(m)
 	}
-	t.last, t.started = m.Role, true
+	t.last = m.Role
 }
 
 // Size is an upper bound, in tokens, of the prompt.
 func (t *Thread) Size() int64 { return int64(t.body.Len()) - t.imageExcess + framingTokens }
 
-// Bytes is about how much memory the thread holds.
+// Bytes is about how much memory the thread uses.
 func (t *Thread) Bytes() int { return t.body.Cap() + 80*len(t.sentIDs) }
 
 // prompt makes sure that it is the assistant's turn: Anthropic and Mistral let it speak neither
 // first nor twice.
 func (t *Thread) prompt() {
-	if !t.started || t.last == Assistant {
+	if t.last == Assistant {
 		t.proto.user("Continue.")
-		t.last, t.started = User, true
+		t.last = User
 	}
 }
 

@@ -15,11 +15,11 @@ import (
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
-// maxTold bounds the grants that a prompt or a status lists.
-const maxTold = 100
+// maxListed bounds the grants that a prompt or a status lists.
+const maxListed = 100
 
-// Command returns /reach.
-func (g *Grants) Command() command.Command {
+// command returns /reach.
+func (g *Grants) command() command.Command {
 	return command.Command{
 		Name: "reach", Usage: "[HOST|URL|PRESET [read] [private] [all]|drop HOST [all]]",
 		Summary: "the hosts it may reach; open or close one",
@@ -69,7 +69,7 @@ func (g *Grants) effects(c command.Call) (policy.Effects, error) {
 	if err != nil {
 		return effects, nil // it only fails
 	}
-	if addr, _ := netip.ParseAddr(wanted[0].host); wanted[0].anybodys() || addr.IsLinkLocalUnicast() {
+	if addr, _ := netip.ParseAddr(wanted[0].host); wanted[0].registrable() || addr.IsLinkLocalUnicast() {
 		return effects, fmt.Errorf("%s is too much to open with one key", wanted[0].host)
 	}
 	if !g.IsOpen(o) {
@@ -88,7 +88,7 @@ func (g *Grants) run(_ context.Context, c command.Call) (string, error) {
 	case err != nil:
 		return "", err
 	case drop:
-		closed, err := g.Close(o.Agent, o.Target)
+		closed, err := g.close(o.Agent, o.Target)
 		if err != nil {
 			return "", err
 		}
@@ -105,23 +105,23 @@ func (g *Grants) run(_ context.Context, c command.Call) (string, error) {
 
 func lines(list []*Grant) string {
 	var rows []string
-	for _, grant := range list[:min(len(list), maxTold)] {
-		rows = append(rows, fmt.Sprintf("%s (%s)", grant.hosts(), grant.Summary()))
+	for _, grant := range list[:min(len(list), maxListed)] {
+		rows = append(rows, fmt.Sprintf("%s (%s)", grant.hosts(), grant.summary()))
 	}
-	if len(list) > maxTold {
-		rows = append(rows, fmt.Sprintf("and %d more", len(list)-maxTold))
+	if len(list) > maxListed {
+		rows = append(rows, fmt.Sprintf("and %d more", len(list)-maxListed))
 	}
 	return strings.Join(rows, "\n")
 }
 
 func (g *Grants) table(agent string) string {
-	held := g.held(agent)
-	if len(held) == 0 {
+	grants := g.of(agent)
+	if len(grants) == 0 {
 		return fmt.Sprintf("No host is open for %s. Open one with /reach HOST, or a registry with /reach %s.", agent, strings.Join(presetNames(), "|"))
 	}
 	rows := []string{"GRANT\tHOST\tFOR\tALLOWS"}
-	for _, grant := range held {
-		allows := strings.TrimSuffix(grant.Summary()+" — "+g.problem(grant), " — ")
+	for _, grant := range grants {
+		allows := strings.TrimSuffix(grant.summary()+" — "+g.problem(grant), " — ")
 		rows = append(rows, strings.Join([]string{grant.Name, grant.hosts(), cmp.Or(strings.Join(grant.agents, " "), "every agent"), allows}, "\t"))
 	}
 	return command.Columns(rows)
@@ -143,17 +143,14 @@ func (g *Grants) complete(c command.Call) (words []*squadv1.Completion) {
 	case c.Arg(0) != "drop":
 		return command.Words(slices.DeleteFunc([]string{"read", "private", "all"}, func(w string) bool { return slices.Contains(c.Args, w) })...)
 	case len(c.Args) == 1:
-		for _, grant := range g.held(c.Agent) {
+		for _, grant := range g.of(c.Agent) {
 			words = append(words, &squadv1.Completion{Word: grant.Name, Note: grant.hosts()})
 		}
 	}
 	return words
 }
 
-// Describe lists what an agent may reach, one grant a line.
-func (g *Grants) Describe(agent string) string { return lines(g.held(agent)) }
-
-// section leaves the hosts to console_status: listed here, each one opened would cost the cache.
+// section leaves the hosts to console_status: listed here, each one opened would invalidate the prompt cache.
 func (g *Grants) section(*store.Tx, string) (string, error) {
 	return "# Reach\n\nconsole_status lists the hosts that are open to you. Where one needs a key, the proxy adds it: send none, or any placeholder. " +
 		"For a host that is refused, ask with console_command, as in `/reach example.com read` or `/reach pypi`.", nil

@@ -73,8 +73,8 @@ func (p pattern) hasPort(port string) bool {
 	return p.port == port || p.port == "" && (port == "443" || port == "80")
 }
 
-// anybodys reports whether strangers can register a name that matches.
-func (p pattern) anybodys() bool {
+// registrable reports whether strangers can register a name that matches.
+func (p pattern) registrable() bool {
 	domain, wild := strings.CutPrefix(p.host, "*.")
 	suffix, icann := publicsuffix.PublicSuffix(domain)
 	return p.host == "*" || wild && suffix == domain && (icann || strings.Contains(domain, "."))
@@ -126,7 +126,7 @@ func (g *Grant) compileKey(s *squadv1.GrantSettings) (err error) {
 	switch _, err := NewKey(g.header, "key"); {
 	case err != nil:
 		return fmt.Errorf("header: %w", err)
-	case g.anybodys():
+	case g.registrable():
 		return fmt.Errorf("host: %s would hand the key to anybody with such a host; name the service's own", g.host)
 	case len(g.agents) == 0:
 		return errors.New(`agents: a grant with a key must say whose it is, as in agents = ["scout"]`)
@@ -167,8 +167,8 @@ func (g *Grant) serves(agent string) bool {
 	return len(g.agents) == 0 || slices.Contains(g.agents, agent)
 }
 
-// Summary says what the grant allows.
-func (g *Grant) Summary() string {
+// summary says what the grant allows.
+func (g *Grant) summary() string {
 	parts := []string{cmp.Or(strings.Join(g.methods, " "), "any method")}
 	if g.Tunnel {
 		parts[0] = "tunnel"

@@ -62,7 +62,7 @@ func TestMatch(t *testing.T) {
 			t.Errorf("%s: %s, want %s", request, grant.Name, want)
 		}
 	}
-	if pipe := (Target{Host: "pipe.test", Port: "443"}); g.Door("scout", pipe) != Tunnelled || g.Door("worker", pipe) != Inspected {
+	if pipe := (Target{Host: "pipe.test", Port: "443"}); g.Mode("scout", pipe) != Tunnelled || g.Mode("worker", pipe) != Inspected {
 		t.Error("a tunnel is for its own agents, and a borrower's traffic must be inspected")
 	}
 }

@@ -1,6 +1,6 @@
 // Package grant decides what an agent may reach, and sends what it may: with the grant's key
 // attached on the way out, and masked on the way back. Nothing is allowed that no grant names.
-// Grants are settings, so the package has no bucket.
+// Grants are settings.
 package grant
 
 import (
@@ -12,6 +12,8 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+
+	"google.golang.org/grpc"
 
 	"github.com/squadplane/squad/plane/internal/core/agent"
 	"github.com/squadplane/squad/plane/internal/core/command"
@@ -62,8 +64,9 @@ type Deps struct {
 	Network  *dialer.Network
 }
 
-// Grants keeps the grants in force. Add rules while wiring, before it is used.
+// Grants keeps the current grants. Call AddRule only before the plane starts.
 type Grants struct {
+	squadv1.UnimplementedReachServiceServer
 	Deps
 	Feature feature.Feature
 	tally   *tally
@@ -73,37 +76,20 @@ type Grants struct {
 	// approved maps an agent to the grants that its running turn has from a job's approve_hosts.
 	approved sync.Map
 	list     atomic.Pointer[[]*Grant]
-	changed  []func()
 }
 
 // New loads the grants, and has changes to them checked.
 func New(deps Deps) (*Grants, error) {
 	g := &Grants{Deps: deps, tally: newTally(deps.Feed.Say), lender: func(name string) string { return deps.Agents.Get(name).GetOrchestrator() }}
-	g.Settings.Check(func(next *squadv1.Settings) error {
-		_, err := compileAll(next)
-		return err
-	})
-	g.Settings.OnChange(func() { _ = g.load() }) // they passed the check
 	g.Secrets.InUse(g.keys)
 	g.Agents.Hook(agent.Hooks{Remove: g.forget})
 	g.Feature = feature.Feature{
-		Commands: []command.Command{g.Command()}, Section: feature.Section{Text: g.section}, Hooks: feature.Hooks{Begin: g.begin, RoundTrips: g.tally.roundTrips},
-		Facts: []feature.Fact{{Label: "reach", Reveals: policy.Settings | policy.Keys, Tell: g.Describe}}, Service: g.Register,
+		Commands: []command.Command{g.command()}, Section: feature.Section{Text: g.section}, Hooks: feature.Hooks{Begin: g.begin, RoundTrips: g.tally.roundTrips},
+		Facts:   []feature.Fact{{Label: "reach", Reveals: policy.Settings | policy.Keys, Tell: func(agent string) string { return lines(g.of(agent)) }}},
+		Service: func(s *grpc.Server) { squadv1.RegisterReachServiceServer(s, g) },
 	}
-	return g, g.load()
+	return g, settings.Follow(g.Settings, &g.list, compileAll)
 }
-
-func (g *Grants) load() error {
-	list, err := compileAll(g.Settings.Current())
-	g.list.Store(&list)
-	for _, fn := range g.changed {
-		fn()
-	}
-	return err
-}
-
-// OnChange calls fn after the settings have changed and the grants have followed.
-func (g *Grants) OnChange(fn func()) { g.changed = append(g.changed, fn) }
 
 func (g *Grants) all() []*Grant { return *g.list.Load() }
 
@@ -119,8 +105,8 @@ func (g *Grants) keys() (names []string) {
 // Lender returns the agent whose reach this one borrows, or "".
 func (g *Grants) Lender(agent string) string { return g.lender(agent) }
 
-// held returns the grants that serve an agent. Borrowed ones are cut down to reading.
-func (g *Grants) held(agent string) (list []*Grant) {
+// of returns the grants that serve an agent. Borrowed ones are cut down to reading.
+func (g *Grants) of(agent string) (list []*Grant) {
 	lender := g.lender(agent)
 	for _, grant := range g.all() {
 		if grant.serves(agent) && (lender == "" || len(grant.agents) > 0) {
@@ -148,14 +134,14 @@ func (g *Grants) Match(agent, method string, u *url.URL) (*Grant, error) {
 	if err != nil {
 		return nil, Refuse(BadRequest, "%v", err)
 	}
-	return match(g.held(agent), t, cmp.Or(method, http.MethodGet))
+	return match(g.of(agent), t, cmp.Or(method, http.MethodGet))
 }
 
 // match refuses with the reason of the grant that came nearest.
-func match(held []*Grant, t Target, methods ...string) (*Grant, error) {
+func match(grants []*Grant, t Target, methods ...string) (*Grant, error) {
 	var best *Grant
 	nearest := 0
-	for _, grant := range held {
+	for _, grant := range grants {
 		switch {
 		case !grant.hasHost(t.Host):
 		case !grant.hasPort(t.Port):
@@ -191,40 +177,40 @@ func errPlain() error {
 	return Refuse(KeyNeedsTLS, "a key is never sent over plain HTTP to a public address; use https")
 }
 
-// Door is how a connection to a host and port is to be treated.
-type Door int
+// Mode is how a connection to a host and port is to be treated.
+type Mode int
 
-// The doors.
+// The modes.
 const (
 	// Shut: every request would be refused.
-	Shut Door = iota
+	Closed Mode = iota
 	// Inspected: each request is judged.
 	Inspected
 	// Tunnelled: the bytes pass untouched.
 	Tunnelled
 )
 
-// Door says how an agent's connection to a host and port is treated. A key or a rule for the host
+// Mode says how an agent's connection to a host and port is treated. A key or a rule for the host
 // wins over a tunnel, which would get round it.
-func (g *Grants) Door(agent string, t Target) Door {
-	door, _ := g.door(agent, t)
-	return door
+func (g *Grants) Mode(agent string, t Target) Mode {
+	mode, _ := g.mode(agent, t)
+	return mode
 }
 
-func (g *Grants) door(agent string, t Target) (door Door, private bool) {
+func (g *Grants) mode(agent string, t Target) (mode Mode, private bool) {
 	if slices.ContainsFunc(g.rules, func(r Rule) bool { return r.Watches(agent, t) }) {
 		return Inspected, false
 	}
-	for _, grant := range g.held(agent) {
+	for _, grant := range g.of(agent) {
 		switch {
 		case !grant.hasHost(t.Host) || !grant.hasPort(t.Port):
 		case grant.Key != "":
 			return Inspected, false
 		case grant.Tunnel:
-			door, private = Tunnelled, private || grant.Private
+			mode, private = Tunnelled, private || grant.Private
 		default:
-			door = max(door, Inspected)
+			mode = max(mode, Inspected)
 		}
 	}
-	return door, private
+	return mode, private
 }

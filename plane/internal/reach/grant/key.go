@@ -25,7 +25,7 @@ type Key struct {
 	secrets     redact.Secrets
 }
 
-// NewKey fills a header such as Bearer with a secret's value. No error holds either.
+// NewKey fills a header such as Bearer with a secret's value. No error contains either.
 func NewKey(header, value string) (*Key, error) {
 	name, template, _ := strings.Cut(header, ":")
 	name, template = strings.TrimSpace(name), strings.TrimSpace(template)

@@ -91,9 +91,9 @@ func (g *Grant) same(o *Grant) bool {
 // IsOpen reports whether the agent can already reach all of an opening.
 func (g *Grants) IsOpen(o Opening) bool {
 	wanted, err := o.wanted()
-	held := g.held(o.Agent)
+	grants := g.of(o.Agent)
 	return err == nil && !slices.ContainsFunc(wanted, func(want *Grant) bool {
-		return !slices.ContainsFunc(held, func(have *Grant) bool { return have.covers(want) })
+		return !slices.ContainsFunc(grants, func(have *Grant) bool { return have.covers(want) })
 	})
 }
 
@@ -137,8 +137,8 @@ func freeName(s *squadv1.Settings, p pattern) string {
 	return name
 }
 
-// Close takes an agent off the grants that target names, or with no agent removes them.
-func (g *Grants) Close(agent, target string) (closed []string, err error) {
+// close takes an agent off the grants that target names, or with no agent removes them.
+func (g *Grants) close(agent, target string) (closed []string, err error) {
 	wanted, _ := Opening{Target: target}.wanted() // it may be a grant's name instead
 	err = g.Settings.Update(func(next *squadv1.Settings) error {
 		have, err := compileAll(next)

@@ -12,8 +12,8 @@ func (g *Grants) claimed(agent string, t Target, req *http.Request) bool {
 	return slices.ContainsFunc(g.rules, func(r Rule) bool { return r.Claim(agent, t, req) != nil })
 }
 
-// Decides reports whether a GET needs no further leave, because a grant allows it or a rule answers
-// it, and if so whether it would go with a key or to a private network.
+// Decides reports whether a grant allows a GET or a rule answers it, and if so whether it would go
+// with a key or to a private network.
 func (g *Grants) Decides(agent string, u *url.URL) (decided, private bool) {
 	t, err := TargetOf(u)
 	if err != nil {
@@ -22,7 +22,7 @@ func (g *Grants) Decides(agent string, u *url.URL) (decided, private bool) {
 	if g.claimed(agent, t, &http.Request{Method: http.MethodGet, URL: t.URL(u.RawQuery), Header: http.Header{}, Body: http.NoBody}) {
 		return true, true
 	}
-	grant, err := match(g.held(agent), t, http.MethodGet)
+	grant, err := match(g.of(agent), t, http.MethodGet)
 	return err == nil, err == nil && grant.private()
 }
 
@@ -31,14 +31,14 @@ func (g *Grant) private() bool { return g.Key != "" || g.Private }
 
 // HasPrivate reports whether an agent can reach anything with a key, or on a private network.
 func (g *Grants) HasPrivate(agent string) bool {
-	return slices.ContainsFunc(g.held(agent), (*Grant).private) || slices.ContainsFunc(g.rules, func(r Rule) bool { return r.Serves(agent) })
+	return slices.ContainsFunc(g.of(agent), (*Grant).private) || slices.ContainsFunc(g.rules, func(r Rule) bool { return r.Serves(agent) })
 }
 
 // Read is Transport for a GET that the plane makes for an agent. Without a key, it honours
 // web.tls_verify. If vouched, it may go to a public address that no grant names.
 func (g *Grants) Read(agent string, req *http.Request, vouched bool) (*http.Response, error) {
 	t, err := TargetOf(req.URL)
-	grant, _ := match(g.held(agent), t, http.MethodGet)
+	grant, _ := match(g.of(agent), t, http.MethodGet)
 	if err != nil || g.claimed(agent, t, req) || grant == nil && !vouched || grant != nil && grant.Key != "" {
 		return g.Transport(agent).RoundTrip(req)
 	}

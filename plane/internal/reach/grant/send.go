@@ -7,13 +7,12 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 
 	"github.com/squadplane/squad/plane/internal/core/dialer"
 )
 
-// Rule is a feature's own say over some requests, which wins over any grant.
+// Rule lets a feature decide some requests itself, ahead of the grants.
 type Rule interface {
 	// Watches reports whether the rule may claim requests to the target's host and port.
 	Watches(agent string, t Target) bool
@@ -33,7 +32,7 @@ func (s Sender) RoundTrip(req *http.Request) (*http.Response, error) { return s(
 func (g *Grants) AddRule(r Rule) { g.rules = append(g.rules, r) }
 
 // Transport sends requests as an agent, exactly as if they had come from its sandbox: judged, keyed,
-// masked, said on the feed and counted. A request that may not go fails with a *Refusal.
+// masked, reported on the feed and counted. A request that may not go fails with a *Refusal.
 func (g *Grants) Transport(agent string) http.RoundTripper {
 	return Sender(func(req *http.Request) (*http.Response, error) {
 		method := cmp.Or(req.Method, http.MethodGet)
@@ -65,7 +64,7 @@ func (g *Grants) send(agent string, t Target, req *http.Request) (*http.Response
 			return send(req)
 		}
 	}
-	grant, err := match(g.held(agent), t, Methods(req)...)
+	grant, err := match(g.of(agent), t, Methods(req)...)
 	if err != nil {
 		return nil, err
 	}
@@ -81,8 +80,8 @@ func (g *Grants) Allows(agent string, u *url.URL, req *http.Request) bool {
 	if err != nil {
 		return false
 	}
-	_, err = match(g.held(agent), t, Methods(req)...)
-	return err == nil || slices.ContainsFunc(g.rules, func(r Rule) bool { return r.Claim(agent, t, req) != nil })
+	_, err = match(g.of(agent), t, Methods(req)...)
+	return err == nil || g.claimed(agent, t, req)
 }
 
 // Methods lists every method that a request could act as.
@@ -142,9 +141,9 @@ func refusalFor(t Target, err error) error {
 	return err
 }
 
-// Tunnel connects to a host and port whose door is Tunnelled, or returns a *Refusal.
+// Tunnel connects to a host and port whose mode is Tunnelled, or returns a *Refusal.
 func (g *Grants) Tunnel(ctx context.Context, agent string, t Target) (conn net.Conn, err error) {
-	if door, private := g.door(agent, t); door == Tunnelled {
+	if mode, private := g.mode(agent, t); mode == Tunnelled {
 		conn, err = g.Network.Dial(ctx, t.Address(), addresses(private))
 	} else {
 		err = Refuse(NoHost, "no grant opens a tunnel to %s", t.Address())

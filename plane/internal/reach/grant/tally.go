@@ -20,7 +20,7 @@ const (
 	maxCountedHosts             = 32
 )
 
-// tally says at once what went wrong, and counts what went right.
+// tally puts failed requests on the feed, and counts the others by host.
 type tally struct {
 	say func(feed.Line)
 
@@ -32,7 +32,7 @@ type account struct {
 	conversation, turn uint64
 	trips              map[string]uint32
 	lines              *rate.Limiter
-	unsaid             int
+	suppressed         int
 }
 
 func newTally(say func(feed.Line)) *tally { return &tally{say: say, agents: map[string]*account{}} }
@@ -66,7 +66,7 @@ func (t *tally) roundTrips(turn policy.Turn) (trips map[string]uint32) {
 	return trips
 }
 
-// request leaves the query out of what it says: that is where signed URLs keep their secret.
+// request leaves the query off the feed: that is where signed URLs keep their secret.
 func (t *tally) request(agent, method string, to Target, resp *http.Response, err error) {
 	what := func() string {
 		return fmt.Sprintf("%s %s%s", text.Line(method, 20), text.Line(to.Authority(), 100), text.Line(to.Path, 160))
@@ -104,9 +104,9 @@ func (t *tally) report(agent, line string) {
 	allowed := false
 	t.with(agent, func(a *account) {
 		if allowed = a.lines.Allow(); !allowed {
-			a.unsaid++
-		} else if a.unsaid > 0 {
-			line, a.unsaid = fmt.Sprintf("%s (and %d more not shown)", line, a.unsaid), 0
+			a.suppressed++
+		} else if a.suppressed > 0 {
+			line, a.suppressed = fmt.Sprintf("%s (and %d more not shown)", line, a.suppressed), 0
 		}
 	})
 	if allowed {

@@ -11,7 +11,7 @@ import (
 )
 
 // frames masks what a WebSocket server sends, frame by frame, so that the end of a message is never
-// held back for the next. A server's frames are not scrambled (RFC 6455, 5.1).
+// delayed until the next. A server's frames are not scrambled (RFC 6455, 5.1).
 type frames struct {
 	from    *bufio.Reader
 	masked  *redact.Reader

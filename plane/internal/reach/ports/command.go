@@ -24,8 +24,8 @@ var servicePorts = []uint32{
 	9200, 9222, 9229, 11211, 11434, 26257, 27017,
 }
 
-// Command returns /serve.
-func (p *Ports) Command() command.Command {
+// command returns /serve.
+func (p *ports) command() command.Command {
 	return command.Command{
 		Name: "serve", Usage: "[PORT|stop PORT]", Summary: "open a port of its sandbox on the machine you are sitting at",
 		Run: p.run, Complete: p.complete,
@@ -51,7 +51,7 @@ func parse(call command.Call) (t target, stop bool, err error) {
 	return t, stop, err
 }
 
-func (p *Ports) run(ctx context.Context, call command.Call) (string, error) {
+func (p *ports) run(ctx context.Context, call command.Call) (string, error) {
 	t, stop, err := parse(call)
 	switch {
 	case err != nil:
@@ -66,11 +66,11 @@ func (p *Ports) run(ctx context.Context, call command.Call) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		return word(port), nil
+		return format(port), nil
 	}
 	var parts []string
 	for _, port := range p.list(ctx, t.agent) {
-		parts = append(parts, word(port))
+		parts = append(parts, format(port))
 	}
 	if len(parts) == 0 {
 		return t.agent + " serves no port. Open one with /serve PORT.", nil
@@ -78,7 +78,7 @@ func (p *Ports) run(ctx context.Context, call command.Call) (string, error) {
 	return strings.Join(parts, "\n\n"), nil
 }
 
-func word(port *squadv1.ServedPort) string {
+func format(port *squadv1.ServedPort) string {
 	var lines []string
 	for _, o := range port.GetOpened() {
 		lines = append(lines, show.Opened(o))
@@ -97,28 +97,28 @@ func word(port *squadv1.ServedPort) string {
 	return strings.Join(append(lines, inside), "\n")
 }
 
-func (p *Ports) complete(call command.Call) []*squadv1.Completion {
+func (p *ports) complete(call command.Call) []*squadv1.Completion {
 	switch {
 	case len(call.Args) == 0:
 		return command.Words("stop")
 	case len(call.Args) == 1 && call.Arg(0) == "stop":
-		return command.Words(p.Numbers(call.Agent)...)
+		return command.Words(p.numbers(call.Agent)...)
 	}
 	return nil
 }
 
-// Numbers lists the ports that an agent serves.
-func (p *Ports) Numbers(agent string) (numbers []string) {
+// numbers lists the ports that an agent serves.
+func (p *ports) numbers(agent string) (numbers []string) {
 	for _, w := range p.wanted(agent) {
 		numbers = append(numbers, fmt.Sprint(w.GetTarget().GetPort()))
 	}
 	return numbers
 }
 
-func (p *Ports) effects(call command.Call) (policy.Effects, error) {
+func (p *ports) effects(call command.Call) (policy.Effects, error) {
 	t, stop, err := parse(call)
 	p.mu.Lock()
-	operators := p.ports[t] != nil && !p.ports[t].asked
+	operators := p.served[t] != nil && !p.served[t].asked
 	p.mu.Unlock()
 	switch {
 	case err != nil, t.port == 0: // Running it only says how things stand, or what is wrong.
@@ -135,8 +135,8 @@ func (p *Ports) effects(call command.Call) (policy.Effects, error) {
 }
 
 // inSettings reports whether the settings name an address with this port. The plane may share the
-// client's machine, and would then send that address's keys and mail to whoever holds the port.
-func (p *Ports) inSettings(port uint32) bool {
+// client's machine, and would then send that address's keys and mail to whoever listens on the port.
+func (p *ports) inSettings(port uint32) bool {
 	file, err := settings.Export(p.Settings.Current(), "")
 	return err != nil || regexp.MustCompile(fmt.Sprintf(`:0*%d\b`, port)).MatchString(file)
 }

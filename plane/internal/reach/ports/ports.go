@@ -14,6 +14,8 @@ import (
 	"sync"
 	"time"
 
+	"google.golang.org/grpc"
+
 	"github.com/squadplane/squad/plane/internal/base/broadcast"
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/base/store"
@@ -30,8 +32,8 @@ import (
 const (
 	maxPerAgent = 32
 	maxPorts    = 1000
-	// patience bounds the wait for a client's report, and for a look at a port inside.
-	patience = 3 * time.Second
+	// waitTimeout bounds the wait for a client's report, and for a look at a port inside.
+	waitTimeout = 3 * time.Second
 )
 
 type record struct {
@@ -67,20 +69,21 @@ type Deps struct {
 	Boxes    *sandboxes.Boxes
 }
 
-// Ports is the list, and the clients attached to it.
-type Ports struct {
+// ports is the list, and the clients attached to it.
+type ports struct {
+	squadv1.UnimplementedServeServiceServer
 	Deps
 	// listed fires when the list changes, and reported when the clients or their reports do.
 	listed, reported broadcast.Signal
 
 	mu      sync.Mutex
-	ports   map[target]*served
+	served  map[target]*served
 	clients []*client
 }
 
 // New loads the list of served ports.
 func New(deps Deps) (feature.Feature, error) {
-	p := &Ports{Deps: deps, ports: map[target]*served{}}
+	p := &ports{Deps: deps, served: map[target]*served{}}
 	p.Agents.Hook(agent.Hooks{
 		// Before the container goes, or the next connection would make another.
 		Halt: func(_ context.Context, name string) error {
@@ -90,48 +93,48 @@ func New(deps Deps) (feature.Feature, error) {
 	})
 	err := p.DB.View(func(tx *store.Tx) error {
 		return records.Scan(tx, store.Range{}, func(key store.Key, rec *record) bool {
-			p.post(targetOf(key), rec)
+			p.sync(targetOf(key), rec)
 			return true
 		})
 	})
 	return feature.Feature{
-		Commands: []command.Command{p.Command()}, Service: p.Register,
-		Facts: []feature.Fact{{Label: "served ports", Reveals: policy.Workspace, Tell: func(agent string) string { return strings.Join(p.Numbers(agent), ", ") }}},
+		Commands: []command.Command{p.command()}, Service: func(g *grpc.Server) { squadv1.RegisterServeServiceServer(g, p) },
+		Facts: []feature.Fact{{Label: "served ports", Reveals: policy.Workspace, Tell: func(agent string) string { return strings.Join(p.numbers(agent), ", ") }}},
 	}, err
 }
 
 func targetOf(key store.Key) target { return target{key.FirstName(), uint32(key.LastNumber())} }
 
-// post makes memory agree with a record, which is nil if it was deleted.
-func (p *Ports) post(t target, rec *record) {
+// sync makes memory agree with a record, which is nil if it was deleted.
+func (p *ports) sync(t target, rec *record) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	defer p.listed.Fire()
-	switch s := p.ports[t]; {
+	switch s := p.served[t]; {
 	case rec != nil && s != nil:
 		s.asked = rec.Asked
 	case rec != nil:
 		s = &served{asked: rec.Asked}
 		s.ctx, s.end = context.WithCancel(context.Background())
-		p.ports[t] = s
+		p.served[t] = s
 	case s != nil:
 		s.end()
-		delete(p.ports, t)
+		delete(p.served, t)
 		for _, c := range p.clients {
 			delete(c.opened, t)
 		}
 	}
 }
 
-func (p *Ports) remove(tx *store.Tx, prefix store.Key) error {
+func (p *ports) remove(tx *store.Tx, prefix store.Key) error {
 	keys := records.Keys(tx, store.Range{Prefix: prefix})
 	for _, key := range keys {
-		tx.OnCommit(func() { p.post(targetOf(key), nil) })
+		tx.OnCommit(func() { p.sync(targetOf(key), nil) })
 	}
 	return records.DeleteKeys(tx, keys)
 }
 
-func (p *Ports) resolve(port *squadv1.SandboxPort) (target, error) {
+func (p *ports) resolve(port *squadv1.SandboxPort) (target, error) {
 	if n := port.GetPort(); n == 0 || n > math.MaxUint16 {
 		return target{}, fault.Invalid.New("%d is not a port; use a number from 1 to 65535", n)
 	}
@@ -140,11 +143,11 @@ func (p *Ports) resolve(port *squadv1.SandboxPort) (target, error) {
 }
 
 // serve puts a port on the list, and gives the attached clients a moment to open it.
-func (p *Ports) serve(ctx context.Context, t target, asked bool) (*squadv1.ServedPort, error) {
+func (p *ports) serve(ctx context.Context, t target, asked bool) (*squadv1.ServedPort, error) {
 	if err := p.DB.Update(func(tx *store.Tx) error { return p.add(tx, t, asked) }); err != nil {
 		return nil, err
 	}
-	for timeout := time.After(patience); ; {
+	for timeout := time.After(waitTimeout); ; {
 		next := p.reported.Next()
 		if p.heardFromAll(t) {
 			return p.describe(ctx, t), nil
@@ -159,28 +162,28 @@ func (p *Ports) serve(ctx context.Context, t target, asked bool) (*squadv1.Serve
 	}
 }
 
-func (p *Ports) add(tx *store.Tx, t target, asked bool) error {
+func (p *ports) add(tx *store.Tx, t target, asked bool) error {
 	old, err := records.Get(tx, t.key())
 	switch err = errors.Join(err, p.Agents.Check(tx, t.agent)); {
 	case err != nil:
 		return err
 	case old != nil && (asked || !old.Asked):
 		return nil
-	case old != nil: // The operator makes the agent's ask their own.
+	case old != nil: // The operator takes over a port that the agent asked for.
 	case len(records.Keys(tx, store.Range{Prefix: store.Name(t.agent)})) >= maxPerAgent:
 		return fault.Exhausted.New("an agent can serve %d ports; close one with /serve stop PORT", maxPerAgent)
 	case len(records.Keys(tx, store.Range{})) >= maxPorts:
 		return fault.Exhausted.New("a plane can serve %d ports; close one with /serve stop PORT", maxPorts)
 	}
 	rec := &record{Asked: asked}
-	tx.OnCommit(func() { p.post(t, rec) })
+	tx.OnCommit(func() { p.sync(t, rec) })
 	if asked {
 		err = p.Feed.Add(tx, feed.Line{Agent: t.agent, Label: "serve", Text: fmt.Sprintf("asked to open port %d on your machine; /serve stop %[1]d closes it", t.port)})
 	}
 	return errors.Join(err, records.Put(tx, t.key(), rec))
 }
 
-func (p *Ports) stop(t target) error {
+func (p *ports) stop(t target) error {
 	return p.DB.Update(func(tx *store.Tx) error {
 		if rec, err := records.Get(tx, t.key()); rec == nil {
 			return cmp.Or(err, notServed(t))
@@ -194,30 +197,30 @@ func notServed(t target) error {
 }
 
 // wanted lists one agent's ports in order, or with no name everyone's.
-func (p *Ports) wanted(name string) (list []*squadv1.WantedPort) {
+func (p *ports) wanted(name string) (list []*squadv1.WantedPort) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	order := func(a, b target) int { return cmp.Or(cmp.Compare(a.agent, b.agent), cmp.Compare(a.port, b.port)) }
-	for _, t := range slices.SortedFunc(maps.Keys(p.ports), order) {
+	for _, t := range slices.SortedFunc(maps.Keys(p.served), order) {
 		if name == "" || t.agent == name {
-			list = append(list, &squadv1.WantedPort{Target: t.proto(), Asked: p.ports[t].asked})
+			list = append(list, &squadv1.WantedPort{Target: t.proto(), Asked: p.served[t].asked})
 		}
 	}
 	return list
 }
 
-func (p *Ports) list(ctx context.Context, name string) (list []*squadv1.ServedPort) {
+func (p *ports) list(ctx context.Context, name string) (list []*squadv1.ServedPort) {
 	for _, w := range p.wanted(name) {
 		list = append(list, p.describe(ctx, target{name, w.GetTarget().GetPort()}))
 	}
 	return list
 }
 
-func (p *Ports) describe(ctx context.Context, t target) *squadv1.ServedPort {
+func (p *ports) describe(ctx context.Context, t target) *squadv1.ServedPort {
 	port := &squadv1.ServedPort{Wanted: &squadv1.WantedPort{Target: t.proto()}, Listening: p.listening(ctx, t)}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	port.Wanted.Asked = p.ports[t] != nil && p.ports[t].asked
+	port.Wanted.Asked = p.served[t] != nil && p.served[t].asked
 	for _, c := range p.clients {
 		if o := c.opened[t]; o != nil {
 			port.Opened = append(port.Opened, o)
@@ -226,12 +229,12 @@ func (p *Ports) describe(ctx context.Context, t target) *squadv1.ServedPort {
 	return port
 }
 
-func (p *Ports) listening(ctx context.Context, t target) bool {
+func (p *ports) listening(ctx context.Context, t target) bool {
 	// Nothing runs in a sandbox that sleeps, so it is not woken to find that out.
 	if !p.Agents.Get(t.agent).GetAwake() {
 		return false
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
 	conn, err := p.Boxes.Box(t.agent).Dial(ctx, int(t.port))
 	return err == nil && conn.Close() == nil

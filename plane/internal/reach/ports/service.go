@@ -6,8 +6,6 @@ import (
 	"io"
 	"slices"
 
-	"google.golang.org/grpc"
-
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/base/text"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
@@ -15,45 +13,37 @@ import (
 
 // client is one AttachPorts stream.
 type client struct {
-	// agent is whose ports it opens, or "" for everyone's.
+	// agent is whose ports it opens, or "" for everyone'p.
 	agent  string
 	opened map[target]*squadv1.OpenedPort
 }
 
-type service struct {
-	squadv1.UnimplementedServeServiceServer
-	*Ports
-}
-
-// Register serves ServeService.
-func (p *Ports) Register(g *grpc.Server) { squadv1.RegisterServeServiceServer(g, service{Ports: p}) }
-
-func (s service) ServePort(ctx context.Context, req *squadv1.ServePortRequest) (*squadv1.ServePortResponse, error) {
-	t, err := s.resolve(req.GetTarget())
+func (p *ports) ServePort(ctx context.Context, req *squadv1.ServePortRequest) (*squadv1.ServePortResponse, error) {
+	t, err := p.resolve(req.GetTarget())
 	if err != nil {
 		return nil, err
 	}
-	port, err := s.serve(ctx, t, false)
+	port, err := p.serve(ctx, t, false)
 	return &squadv1.ServePortResponse{Port: port}, err
 }
 
-func (s service) StopPort(_ context.Context, req *squadv1.StopPortRequest) (*squadv1.StopPortResponse, error) {
-	t, err := s.resolve(req.GetTarget())
+func (p *ports) StopPort(_ context.Context, req *squadv1.StopPortRequest) (*squadv1.StopPortResponse, error) {
+	t, err := p.resolve(req.GetTarget())
 	if err != nil {
 		return nil, err
 	}
-	return &squadv1.StopPortResponse{}, s.stop(t)
+	return &squadv1.StopPortResponse{}, p.stop(t)
 }
 
-func (s service) ListPorts(ctx context.Context, req *squadv1.ListPortsRequest) (*squadv1.ListPortsResponse, error) {
-	name, err := s.Agents.Resolve(req.GetAgent())
+func (p *ports) ListPorts(ctx context.Context, req *squadv1.ListPortsRequest) (*squadv1.ListPortsResponse, error) {
+	name, err := p.Agents.Resolve(req.GetAgent())
 	if err != nil {
 		return nil, err
 	}
-	return &squadv1.ListPortsResponse{Ports: s.list(ctx, name)}, nil
+	return &squadv1.ListPortsResponse{Ports: p.list(ctx, name)}, nil
 }
 
-func (s service) AttachPorts(stream squadv1.ServeService_AttachPortsServer) error {
+func (p *ports) AttachPorts(stream squadv1.ServeService_AttachPortsServer) error {
 	first, err := stream.Recv()
 	if err = unlessEOF(err); err != nil {
 		return err
@@ -63,35 +53,24 @@ func (s service) AttachPorts(stream squadv1.ServeService_AttachPortsServer) erro
 	}
 	c := &client{}
 	if name := first.GetStart().GetAgent(); name != "" {
-		if c.agent, err = s.Agents.Resolve(name); err != nil {
+		if c.agent, err = p.Agents.Resolve(name); err != nil {
 			return err
 		}
 	}
-	defer s.attach(c)()
-	left := make(chan error, 1)
+	defer p.attach(c)()
+	ctx, leave := context.WithCancelCause(stream.Context())
+	defer leave(nil)
 	go func() {
 		for {
 			req, err := stream.Recv()
 			if err != nil {
-				left <- unlessEOF(err)
+				leave(err)
 				return
 			}
-			s.report(c, req.GetReport().GetPorts())
+			p.report(c, req.GetReport().GetPorts())
 		}
 	}()
-	for {
-		next := s.listed.Next()
-		if err := stream.Send(&squadv1.AttachPortsResponse{Ports: s.wanted(c.agent)}); err != nil {
-			return err
-		}
-		select {
-		case <-next:
-		case err := <-left:
-			return err
-		case <-stream.Context().Done():
-			return stream.Context().Err()
-		}
-	}
+	return unlessEOF(p.listed.Each(ctx, func() error { return stream.Send(&squadv1.AttachPortsResponse{Ports: p.wanted(c.agent)}) }))
 }
 
 func unlessEOF(err error) error {
@@ -101,7 +80,7 @@ func unlessEOF(err error) error {
 	return err
 }
 
-func (p *Ports) attach(c *client) (detach func()) {
+func (p *ports) attach(c *client) (detach func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.clients = append(p.clients, c)
@@ -113,12 +92,12 @@ func (p *Ports) attach(c *client) (detach func()) {
 	}
 }
 
-func (p *Ports) report(c *client, ports []*squadv1.OpenedPort) {
+func (p *ports) report(c *client, ports []*squadv1.OpenedPort) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	c.opened = map[target]*squadv1.OpenedPort{}
 	for _, o := range ports {
-		if t := (target{o.GetTarget().GetAgent(), o.GetTarget().GetPort()}); p.ports[t] != nil {
+		if t := (target{o.GetTarget().GetAgent(), o.GetTarget().GetPort()}); p.served[t] != nil {
 			o.Problem = text.Line(o.GetProblem(), 200)
 			c.opened[t] = o
 		}
@@ -126,7 +105,7 @@ func (p *Ports) report(c *client, ports []*squadv1.OpenedPort) {
 	p.reported.Fire()
 }
 
-func (p *Ports) heardFromAll(t target) bool {
+func (p *ports) heardFromAll(t target) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return !slices.ContainsFunc(p.clients, func(c *client) bool {

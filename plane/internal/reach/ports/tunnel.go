@@ -11,9 +11,9 @@ import (
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
-const chunk = 32 << 10
+const bufferSize = 32 << 10
 
-func (s service) Tunnel(stream squadv1.ServeService_TunnelServer) error {
+func (p *ports) Tunnel(stream squadv1.ServeService_TunnelServer) error {
 	first, err := stream.Recv()
 	if err = unlessEOF(err); err != nil {
 		return err
@@ -21,13 +21,13 @@ func (s service) Tunnel(stream squadv1.ServeService_TunnelServer) error {
 	if first.GetTarget() == nil {
 		return fault.Invalid.New("the first request of a tunnel must be its target")
 	}
-	t, err := s.resolve(first.GetTarget())
+	t, err := p.resolve(first.GetTarget())
 	if err != nil {
 		return err
 	}
-	s.mu.Lock()
-	port := s.ports[t]
-	s.mu.Unlock()
+	p.mu.Lock()
+	port := p.served[t]
+	p.mu.Unlock()
 	if port == nil {
 		return notServed(t)
 	}
@@ -35,7 +35,7 @@ func (s service) Tunnel(stream squadv1.ServeService_TunnelServer) error {
 	defer cancel()
 	defer context.AfterFunc(port.ctx, cancel)()
 
-	conn, err := s.dial(ctx, t)
+	conn, err := p.dial(ctx, t)
 	if err != nil {
 		return err
 	}
@@ -53,7 +53,7 @@ func (s service) Tunnel(stream squadv1.ServeService_TunnelServer) error {
 	}
 }
 
-func (p *Ports) dial(ctx context.Context, t target) (net.Conn, error) {
+func (p *ports) dial(ctx context.Context, t target) (net.Conn, error) {
 	sandbox := p.Boxes.Box(t.agent)
 	if err := sandbox.Ready(ctx); err != nil {
 		return nil, sandboxes.Classify(err)
@@ -82,7 +82,7 @@ func copyIn(conn net.Conn, stream squadv1.ServeService_TunnelServer) error {
 
 func copyOut(stream squadv1.ServeService_TunnelServer, conn net.Conn) error {
 	err := stream.Send(&squadv1.TunnelResponse{Part: &squadv1.TunnelResponse_Connected{Connected: true}})
-	for buf := make([]byte, chunk); err == nil; {
+	for buf := make([]byte, bufferSize); err == nil; {
 		n, readErr := conn.Read(buf)
 		if n > 0 {
 			err = stream.Send(&squadv1.TunnelResponse{Part: &squadv1.TunnelResponse_Data{Data: buf[:n]}})

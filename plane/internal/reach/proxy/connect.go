@@ -20,7 +20,7 @@ import (
 // tlsHandshake is the first byte of a TLS connection.
 const tlsHandshake = 0x16
 
-// connect accepts even a host that is shut, and contacts nothing for it: the refusal can then name
+// connect accepts even a host that is closed, and contacts nothing for it: the refusal can then name
 // the method and path, and clients show its text, which they do not for a refused CONNECT.
 func (p *Proxy) connect(c client, w http.ResponseWriter, r *http.Request) {
 	t, err := grant.TargetOf(&url.URL{Scheme: "https", Host: r.URL.Host})
@@ -28,8 +28,8 @@ func (p *Proxy) connect(c client, w http.ResponseWriter, r *http.Request) {
 		p.refuse(c.agent, w, "CONNECT "+r.URL.Host, &grant.Refusal{Reason: grant.BadRequest, Advice: err.Error()})
 		return
 	}
-	door := p.grants.Door(c.agent, t)
-	if door == grant.Tunnelled {
+	mode := p.grants.Mode(c.agent, t)
+	if mode == grant.Tunnelled {
 		p.tunnel(c, t, w, r)
 		return
 	}
@@ -39,7 +39,7 @@ func (p *Proxy) connect(c client, w http.ResponseWriter, r *http.Request) {
 	}
 	defer conn.Close()
 	switch asked, err := p.inspect(c, t, conn); {
-	case !asked && door == grant.Shut:
+	case !asked && mode == grant.Closed:
 		p.grants.Report(c.agent, fmt.Sprintf("denied CONNECT %s — %s", t.Authority(), grant.NoHost))
 	case err != nil:
 		p.grants.Report(c.agent, fmt.Sprintf("failed CONNECT %s — a client that pins certificates, or speaks no HTTP/1.1, needs tunnel = true: %v", t.Authority(), err))
@@ -64,7 +64,7 @@ func accept(w http.ResponseWriter) (*readAhead, error) {
 
 // inspect serves the requests inside a CONNECT, and reports whether there were any.
 func (p *Proxy) inspect(c client, t grant.Target, raw *readAhead) (bool, error) {
-	_ = raw.SetDeadline(time.Now().Add(headerWithin))
+	_ = raw.SetDeadline(time.Now().Add(headerTimeout))
 	first, err := raw.in.Peek(1)
 	if err != nil {
 		return false, nil
@@ -101,7 +101,7 @@ func (p *Proxy) inspect(c client, t grant.Target, raw *readAhead) (bool, error) 
 
 func (p *Proxy) tunnel(c client, t grant.Target, w http.ResponseWriter, r *http.Request) {
 	// A client that has finished sending may still be waiting for the answer.
-	ctx, done := p.watch(context.WithoutCancel(r.Context()), c, func() bool { return p.grants.Door(c.agent, t) == grant.Tunnelled })
+	ctx, done := p.watch(context.WithoutCancel(r.Context()), c, func() bool { return p.grants.Mode(c.agent, t) == grant.Tunnelled })
 	defer done()
 	outside, err := p.grants.Tunnel(ctx, c.agent, t)
 	if err != nil {
@@ -124,8 +124,8 @@ func (p *Proxy) tunnel(c client, t grant.Target, w http.ResponseWriter, r *http.
 	var back sync.WaitGroup
 	back.Go(func() { relay(inside, outside) })
 	relay(outside, inside)
-	// The sandbox may be gone, and a silent host would then hold the connection for ever.
-	_ = outside.SetReadDeadline(time.Now().Add(idleFor))
+	// The sandbox may be gone, and a silent host would then keep the connection open for ever.
+	_ = outside.SetReadDeadline(time.Now().Add(idleTimeout))
 	back.Wait()
 }
 

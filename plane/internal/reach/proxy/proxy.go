@@ -22,9 +22,9 @@ import (
 )
 
 const (
-	maxHeader    = 128 << 10
-	headerWithin = time.Minute
-	idleFor      = 2 * time.Minute
+	maxHeader     = 128 << 10
+	headerTimeout = time.Minute
+	idleTimeout   = 2 * time.Minute
 )
 
 // Proxy serves the sandboxes' connections.
@@ -45,14 +45,15 @@ type flow struct {
 	cut     func()
 }
 
-// New returns the proxy, making the plane's CA on first use.
+// New returns the proxy, making the plane's CA on first use. Call it after the grants have their rules.
 func New(db *store.DB, vault *secret.Vault, grants *grant.Grants) (*Proxy, error) {
 	ca, err := openAuthority(db, vault)
 	if err != nil {
 		return nil, fmt.Errorf("the proxy's certificate authority: %w", err)
 	}
 	p := &Proxy{grants: grants, authority: ca, quiet: log.New(io.Discard, "", 0), flows: map[*flow]struct{}{}}
-	grants.OnChange(p.review)
+	// Listeners run in order, so the grants and their rules have followed a change by then.
+	grants.Settings.OnChange(p.review)
 	return p, nil
 }
 
@@ -82,7 +83,7 @@ func (p *Proxy) Serve(agent string, conn net.Conn) {
 
 // serveHTTP sets no limit on how long a body or an answer may take.
 func (p *Proxy) serveHTTP(conn net.Conn, handler http.HandlerFunc) {
-	server := &http.Server{Handler: handler, MaxHeaderBytes: maxHeader, ReadHeaderTimeout: headerWithin, IdleTimeout: idleFor, ErrorLog: p.quiet}
+	server := &http.Server{Handler: handler, MaxHeaderBytes: maxHeader, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, ErrorLog: p.quiet}
 	_ = server.Serve(listenOnce(conn)) // it ends with the connection
 }
 

@@ -7,14 +7,12 @@ import (
 	"slices"
 	"strings"
 
-	"google.golang.org/grpc"
-
 	"github.com/squadplane/squad/plane/internal/core/command"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
-// Command returns /repo. An agent can ask for none of it.
-func (r *Repos) Command() command.Command {
+// command returns /repo. An agent can ask for none of it.
+func (r *Repos) command() command.Command {
 	return command.Command{
 		Name: "repo", Usage: "[OWNER/NAME|URL [BRANCH…] [issues]|drop NAME]",
 		Summary: "the git repositories it holds, and which branches it may push",
@@ -38,7 +36,7 @@ func (r *Repos) run(ctx context.Context, c command.Call) (string, error) {
 	case c.Arg(0) == "drop" && len(c.Args) != 2:
 		return "", command.ErrUsage
 	case c.Arg(0) == "drop":
-		name, err := r.Drop(c.Agent, c.Args[1])
+		name, err := r.drop(c.Agent, c.Args[1])
 		if err != nil {
 			return "", err
 		}
@@ -46,7 +44,7 @@ func (r *Repos) run(ctx context.Context, c command.Call) (string, error) {
 	}
 	words := strings.Fields(strings.ReplaceAll(strings.Join(c.Args[1:], " "), ",", " "))
 	branches := slices.DeleteFunc(slices.Clone(words), func(word string) bool { return strings.EqualFold(word, "issues") })
-	repo, err := r.Hold(c.Agent, c.Args[0], branches, len(branches) < len(words))
+	repo, err := r.give(c.Agent, c.Args[0], branches, len(branches) < len(words))
 	if err != nil {
 		return "", err
 	}
@@ -68,18 +66,11 @@ func (r *Repos) table(agent string) string {
 	return command.Columns(rows)
 }
 
-// Register serves RepoService.
-func (r *Repos) Register(g *grpc.Server) { squadv1.RegisterRepoServiceServer(g, service{repos: r}) }
-
-type service struct {
-	squadv1.UnimplementedRepoServiceServer
-	repos *Repos
-}
-
-func (s service) ListRepos(_ context.Context, req *squadv1.ListReposRequest) (*squadv1.ListReposResponse, error) {
-	agents := s.repos.Agents.Names()
+// ListRepos implements RepoService.
+func (r *Repos) ListRepos(_ context.Context, req *squadv1.ListReposRequest) (*squadv1.ListReposResponse, error) {
+	agents := r.Agents.Names()
 	if req.GetAgent() != "" {
-		name, err := s.repos.Agents.Resolve(req.GetAgent())
+		name, err := r.Agents.Resolve(req.GetAgent())
 		if err != nil {
 			return nil, err
 		}
@@ -87,8 +78,8 @@ func (s service) ListRepos(_ context.Context, req *squadv1.ListReposRequest) (*s
 	}
 	resp := &squadv1.ListReposResponse{}
 	for _, agent := range agents {
-		for _, repo := range s.repos.Of(agent) {
-			resp.Repos = append(resp.Repos, repo.message(agent, s.repos.problem(repo)))
+		for _, repo := range r.Of(agent) {
+			resp.Repos = append(resp.Repos, repo.message(agent, r.problem(repo)))
 		}
 	}
 	return resp, nil
@@ -98,25 +89,27 @@ func (r *Repo) message(agent, problem string) *squadv1.Repo {
 	return &squadv1.Repo{Agent: agent, Name: r.Name, Settings: r.settings(), Problem: problem}
 }
 
-func (s service) HoldRepo(ctx context.Context, req *squadv1.HoldRepoRequest) (*squadv1.HoldRepoResponse, error) {
-	agent, err := s.repos.Agents.Resolve(req.GetAgent())
+// HoldRepo implements RepoService.
+func (r *Repos) HoldRepo(ctx context.Context, req *squadv1.HoldRepoRequest) (*squadv1.HoldRepoResponse, error) {
+	agent, err := r.Agents.Resolve(req.GetAgent())
 	if err != nil {
 		return nil, err
 	}
-	repo, err := s.repos.Hold(agent, req.GetRepo(), req.GetBranches(), req.GetIssues())
+	repo, err := r.give(agent, req.GetRepo(), req.GetBranches(), req.GetIssues())
 	if need, ok := errors.AsType[*command.NeedSecret](err); ok {
 		return &squadv1.HoldRepoResponse{NeedSecret: need.Name}, nil
 	}
 	if err != nil {
 		return nil, err
 	}
-	return &squadv1.HoldRepoResponse{Repo: repo.message(agent, s.repos.probe(ctx, repo))}, nil
+	return &squadv1.HoldRepoResponse{Repo: repo.message(agent, r.probe(ctx, repo))}, nil
 }
 
-func (s service) DropRepo(_ context.Context, req *squadv1.DropRepoRequest) (*squadv1.DropRepoResponse, error) {
-	agent, err := s.repos.Agents.Resolve(req.GetAgent())
+// DropRepo implements RepoService.
+func (r *Repos) DropRepo(_ context.Context, req *squadv1.DropRepoRequest) (*squadv1.DropRepoResponse, error) {
+	agent, err := r.Agents.Resolve(req.GetAgent())
 	if err == nil {
-		_, err = s.repos.Drop(agent, req.GetRepo())
+		_, err = r.drop(agent, req.GetRepo())
 	}
 	return &squadv1.DropRepoResponse{}, err
 }

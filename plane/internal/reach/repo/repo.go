@@ -16,7 +16,7 @@ import (
 
 const github = "github.com"
 
-// Repo is a repository as an agent holds it.
+// Repo is a repository and what one agent may do there.
 type Repo struct {
 	// Name is owner/name at github.com, and elsewhere has the host in front.
 	Name string
@@ -34,7 +34,7 @@ type Repo struct {
 }
 
 // locate reads owner/name, or any address of a repository that people paste. Its error leaves the
-// input out, which may hold a token.
+// input out, which may contain a token.
 func locate(typed string) (grant.Target, error) {
 	typed = strings.Trim(strings.TrimSpace(typed), `<>"'`)
 	if rest, ok := strings.CutPrefix(typed, "git@"); ok {

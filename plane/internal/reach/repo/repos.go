@@ -1,7 +1,6 @@
 // Package repo lets agents use git repositories with no token of their own. It stands in the proxy,
 // ahead of the grants: it adds the token, reads every ref of a push, and opens only the part of
-// GitHub's API that cannot write around the branch rule. Repositories are settings, so the package
-// has no bucket.
+// GitHub's API that cannot write around the branch rule. Repositories are settings.
 package repo
 
 import (
@@ -15,6 +14,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"google.golang.org/grpc"
 
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/base/store"
@@ -30,8 +31,8 @@ import (
 )
 
 const (
-	maxHeld     = 100
-	probeWithin = 5 * time.Second
+	maxRepos     = 100
+	probeTimeout = 5 * time.Second
 )
 
 // Deps are the parts of the plane that repositories use.
@@ -42,12 +43,13 @@ type Deps struct {
 	Grants   *grant.Grants
 }
 
-// Repos holds every agent's repositories. Call Restrain while wiring, before it is used.
+// Repos keeps every agent's repositories. Call Restrain only before the plane starts.
 type Repos struct {
+	squadv1.UnimplementedRepoServiceServer
 	Deps
 	Feature    feature.Feature
 	restraints []func(agent string) string
-	held       atomic.Pointer[map[string][]*Repo]
+	byAgent    atomic.Pointer[map[string][]*Repo]
 
 	mu      sync.Mutex
 	permits map[*permit]struct{}
@@ -58,38 +60,34 @@ type permit struct{ agent, repo, branch, commit string }
 // New loads the repositories, and puts their rules ahead of the grants.
 func New(deps Deps) (*Repos, error) {
 	r := &Repos{Deps: deps, permits: map[*permit]struct{}{}}
-	r.Settings.Check(func(next *squadv1.Settings) error {
-		_, err := compileAll(next)
-		return err
-	})
-	r.Grants.OnChange(func() { _ = r.load() }) // they passed the check
 	r.Grants.AddRule(r)
 	r.Secrets.InUse(r.keys)
 	r.Feature = feature.Feature{
-		Commands: []command.Command{r.Command()}, Section: feature.Section{Reveals: policy.Keys, Text: r.section},
-		Facts: []feature.Fact{{Label: "repositories", Reveals: policy.Keys, Tell: r.Describe}}, Service: r.Register,
+		Commands: []command.Command{r.command()}, Section: feature.Section{Reveals: policy.Keys, Text: r.section},
+		Facts:   []feature.Fact{{Label: "repositories", Reveals: policy.Keys, Tell: r.describe}},
+		Service: func(g *grpc.Server) { squadv1.RegisterRepoServiceServer(g, r) },
 	}
-	return r, r.load()
+	return r, settings.Follow(r.Settings, &r.byAgent, compileAll)
 }
 
 func compileAll(s *squadv1.Settings) (map[string][]*Repo, error) {
-	held := map[string][]*Repo{}
+	byAgent := map[string][]*Repo{}
 	for name, own := range s.GetAgents() {
-		if len(own.GetRepos()) > maxHeld {
-			return nil, fmt.Errorf("agents.%s.repos: an agent can hold %d repositories; drop some", name, maxHeld)
+		if len(own.GetRepos()) > maxRepos {
+			return nil, fmt.Errorf("agents.%s.repos: an agent can hold %d repositories; drop some", name, maxRepos)
 		}
 		for _, entry := range slices.Sorted(maps.Keys(own.GetRepos())) {
 			repo, err := compile(name, entry, own.GetRepos()[entry])
-			if err == nil && find(held[name], repo.Name) != nil {
+			if err == nil && find(byAgent[name], repo.Name) != nil {
 				err = fmt.Errorf("%s is listed twice; keep one", repo.Name)
 			}
 			if err != nil {
 				return nil, fmt.Errorf("agents.%s.repos.%.80q: %w", name, entry, err)
 			}
-			held[name] = append(held[name], repo)
+			byAgent[name] = append(byAgent[name], repo)
 		}
 	}
-	return held, nil
+	return byAgent, nil
 }
 
 func find(list []*Repo, name string) *Repo {
@@ -101,14 +99,8 @@ func find(list []*Repo, name string) *Repo {
 	return nil
 }
 
-func (r *Repos) load() error {
-	held, err := compileAll(r.Settings.Current())
-	r.held.Store(&held)
-	return err
-}
-
 func (r *Repos) keys() (names []string) {
-	for _, list := range *r.held.Load() {
+	for _, list := range *r.byAgent.Load() {
 		for _, repo := range list {
 			names = append(names, repo.Key)
 		}
@@ -119,9 +111,9 @@ func (r *Repos) keys() (names []string) {
 // Of returns an agent's repositories, then those that it borrows for reading. They are shared:
 // do not change them.
 func (r *Repos) Of(agent string) []*Repo {
-	held := *r.held.Load()
-	list := slices.Clip(held[agent])
-	for _, repo := range held[r.Grants.Lender(agent)] {
+	byAgent := *r.byAgent.Load()
+	list := slices.Clip(byAgent[agent])
+	for _, repo := range byAgent[r.Grants.Lender(agent)] {
 		if find(list, repo.Name) == nil {
 			borrowed := *repo
 			borrowed.Branches, borrowed.Issues = nil, false
@@ -131,7 +123,7 @@ func (r *Repos) Of(agent string) []*Repo {
 	return list
 }
 
-// Find returns the repository that an agent holds under a name or an address, or nil.
+// Find returns the repository that an agent has under a name or an address, or nil.
 func (r *Repos) Find(agent, typed string) *Repo {
 	if at, err := locate(typed); err == nil {
 		if repo := find(r.Of(agent), nameOf(at)); repo != nil {
@@ -183,16 +175,16 @@ func (r *Repos) permitted(agent string, repo *Repo, branch, commit string) bool 
 	return false
 }
 
-// Hold gives an agent a repository, or changes what it may do there. If there is no token yet, it
+// give adds a repository to an agent, or changes what it may do there. If there is no token yet, it
 // does nothing and returns a *command.NeedSecret.
-func (r *Repos) Hold(agent, typed string, branches []string, issues bool) (repo *Repo, err error) {
+func (r *Repos) give(agent, typed string, branches []string, issues bool) (repo *Repo, err error) {
 	at, err := locate(typed)
 	if err != nil {
 		return nil, fault.Invalid.New("%w", err)
 	}
 	err = r.Settings.UpdateAgent(agent, func(own *squadv1.AgentSettings) error {
 		entry, s := nameOf(at), &squadv1.RepoSettings{}
-		if old := find((*r.held.Load())[agent], entry); old != nil {
+		if old := find((*r.byAgent.Load())[agent], entry); old != nil {
 			entry, s = old.entry, own.GetRepos()[old.entry]
 		}
 		s.Url, s.Branches, s.Issues = new(at.URL("").String()), branches, nil
@@ -215,13 +207,13 @@ func (r *Repos) Hold(agent, typed string, branches []string, issues bool) (repo 
 	return repo, err
 }
 
-// Drop takes a repository from an agent.
-func (r *Repos) Drop(agent, typed string) (name string, err error) {
+// drop takes a repository from an agent.
+func (r *Repos) drop(agent, typed string) (name string, err error) {
 	if at, err := locate(typed); err == nil {
 		name = nameOf(at)
 	}
 	return name, r.Settings.UpdateAgent(agent, func(own *squadv1.AgentSettings) error {
-		list := (*r.held.Load())[agent]
+		list := (*r.byAgent.Load())[agent]
 		repo := find(list, name)
 		if repo == nil {
 			return fault.NotFound.New("%s does not hold that repository; %s", agent, show.Hint(name, names(list)))
@@ -240,7 +232,7 @@ func names(list []*Repo) (names []string) {
 
 // probe says what would keep a push from working, so that a wrong name or token shows at once.
 func (r *Repos) probe(ctx context.Context, repo *Repo) string {
-	ctx, cancel := context.WithTimeout(ctx, probeWithin)
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, repo.URL+"/info/refs?service="+receivePack, nil)
 	if err != nil {
@@ -264,8 +256,8 @@ func (r *Repos) problem(repo *Repo) string {
 	return ""
 }
 
-// Describe lists what an agent holds, one repository a line.
-func (r *Repos) Describe(agent string) string {
+// describe lists an agent's repositories, one a line.
+func (r *Repos) describe(agent string) string {
 	var lines []string
 	for _, repo := range r.Of(agent) {
 		lines = append(lines, fmt.Sprintf("%s (%s)", repo.Name, repo.summary()))

@@ -80,8 +80,8 @@ func (r *Repos) Claim(agent string, t grant.Target, req *http.Request) (send gra
 
 // unnamed reports whether a path is one of the API's ways to a repository other than by its name.
 func unnamed(t grant.Target, repo *Repo) bool {
-	return slices.ContainsFunc([]string{"/graphql", "/../graphql", "/repositories"}, func(door string) bool {
-		_, ok := below(t.Path, repo.api.Path+door)
+	return slices.ContainsFunc([]string{"/graphql", "/../graphql", "/repositories"}, func(route string) bool {
+		_, ok := below(t.Path, repo.api.Path+route)
 		return ok
 	})
 }

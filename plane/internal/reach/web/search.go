@@ -25,10 +25,10 @@ import (
 
 const (
 	searchName = "web_search"
-	// Brave's limits, held to for every service.
-	usualHits, maxHits = 8, 20
-	maxQuery, maxWords = 400, 50
-	maxAnswer          = 4 << 20
+	// Brave's limits, applied to every service.
+	defaultHits, maxHits = 8, 20
+	maxQuery, maxWords   = 400, 50
+	maxAnswer            = 4 << 20
 )
 
 type searchArgs struct {
@@ -49,7 +49,7 @@ func (w *web) searchTool() *tool.Tool {
 
 func (w *web) search(ctx context.Context, call tool.Call, args searchArgs) (tool.Result, error) {
 	words := strings.Fields(args.Query)
-	query, count, e := strings.Join(words, " "), cmp.Or(args.Count, usualHits), w.engine()
+	query, count, e := strings.Join(words, " "), cmp.Or(args.Count, defaultHits), w.engine()
 	switch {
 	case e == nil:
 		return tool.Result{}, errors.New("the operator has turned search off")
@@ -111,7 +111,7 @@ func (w *web) ask(e *engine, req *http.Request) (got answer, free bool, err erro
 	return got, false, nil
 }
 
-// list words the results. Only a result's own address stands alone on a line, which is how vouched
+// list formats the results. Only a result's own address stands alone on a line, which is how vouched
 // tells it from one that an excerpt mentions.
 func (got answer) list(count int) (string, error) {
 	var entries, failed []string

@@ -60,7 +60,7 @@ func (w *web) vouched(t policy.Turn, a address) bool {
 	if dialer.PlainlyPrivate(a.Host) {
 		return false
 	}
-	// One that borrows its reach is instructed by another agent, whose word opens nothing.
+	// A worker is instructed by its orchestrator, and a site that an agent names is not vouched for.
 	borrows := w.Grants.Lender(t.Agent) != ""
 	found, searches, line := false, 0, "\n"+a.String()+"\n"
 	err := w.DB.View(func(tx *store.Tx) error {

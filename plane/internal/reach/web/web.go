@@ -1,4 +1,4 @@
-// Package web lets agents read pages and search, from the plane. It has no bucket: what may be read
+// Package web lets agents read pages and search, from the plane. What may be read
 // beyond the grants follows from the conversation's log.
 package web
 
@@ -19,8 +19,8 @@ import (
 )
 
 const (
-	usualTimeout                = 30 * time.Second
-	usualBytes                  = 2 << 20
+	defaultTimeout              = 30 * time.Second
+	defaultBytes                = 2 << 20
 	leastMaxBytes, mostMaxBytes = 1 << 10, 32 << 20
 	userAgent                   = "squad"
 )
@@ -35,9 +35,7 @@ type Deps struct {
 	Grants   *grant.Grants
 }
 
-type web struct {
-	Deps
-}
+type web struct{ Deps }
 
 // New returns fetch_url and web_search, which agents have as the settings say.
 func New(deps Deps) feature.Feature {
@@ -69,14 +67,14 @@ type limits struct {
 }
 
 func limitsOf(s *squadv1.WebSettings) (l limits, err error) {
-	l.bytes = usualBytes
+	l.bytes = defaultBytes
 	if s != nil && s.MaxBytes != nil {
 		if s.GetMaxBytes() < leastMaxBytes || s.GetMaxBytes() > mostMaxBytes {
 			return l, fmt.Errorf("web.max_bytes must be from %d to %d, not %d", leastMaxBytes, mostMaxBytes, s.GetMaxBytes())
 		}
 		l.bytes = int(s.GetMaxBytes())
 	}
-	l.timeout, err = settings.Duration("web.timeout", s.GetTimeout(), usualTimeout)
+	l.timeout, err = settings.Duration("web.timeout", s.GetTimeout(), defaultTimeout)
 	return l, err
 }
 

@@ -22,11 +22,11 @@ func TestReadable(t *testing.T) {
 		{"UTF-16", "text/html", "\xff\xfe<\x00p\x00>\x00h\x00i\x00", "hi"},
 		{"JSON", "application/json", `{"a": "<p>"}`, `{"a": "<p>"}`},
 	} {
-		if got, cut, err := readable(c.body, c.kind, base(), usualBytes); got != c.want || cut || err != nil {
+		if got, cut, err := readable(c.body, c.kind, base(), defaultBytes); got != c.want || cut || err != nil {
 			t.Errorf("%s: got %q, %t, %v\nwant %q", c.name, got, cut, err, c.want)
 		}
 	}
-	if _, _, err := readable("%PDF-1.7\n", "application/pdf", base(), usualBytes); err == nil || !strings.Contains(err.Error(), "application/pdf") {
+	if _, _, err := readable("%PDF-1.7\n", "application/pdf", base(), defaultBytes); err == nil || !strings.Contains(err.Error(), "application/pdf") {
 		t.Errorf("a PDF gave %v", err)
 	}
 }

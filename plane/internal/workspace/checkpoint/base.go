@@ -11,10 +11,10 @@ import (
 	"github.com/squadplane/squad/sandbox/files/tree"
 )
 
-// SetBase has fill put files in a workspace, and makes all that it then holds the base, ignored or
-// not. also joins the commit.
+// SetBase calls fill to put files in a workspace, and makes the result the base that pulls are measured
+// from, ignored files included. also runs in the same commit.
 func (k *Keeper) SetBase(ctx context.Context, name string, fill func(context.Context) error, also func(*store.Tx) error) error {
-	return k.between(ctx, name, func(ctx context.Context, s *shelf) (err error) {
+	return k.between(ctx, name, func(ctx context.Context, s *snapshots) (err error) {
 		if err := fill(ctx); err != nil {
 			return err
 		}
@@ -37,7 +37,7 @@ func (k *Keeper) SetBase(ctx context.Context, name string, fill func(context.Con
 // Offer is a state of a workspace, and how it differs from the base.
 type Offer struct {
 	Version string
-	// Changes are of files and links outside any .git: to them, a folder is absent. Deletions come
+	// Changes are of files and symlinks outside any .git; a folder counts as absent. Deletions come
 	// first, since they may make room for the rest.
 	Changes []Change
 }
@@ -45,7 +45,7 @@ type Offer struct {
 // SinceBase compares the workspace as it stands with the base.
 func (k *Keeper) SinceBase(ctx context.Context, name string) (*Offer, error) {
 	offer := &Offer{}
-	err := k.between(ctx, name, func(ctx context.Context, s *shelf) error {
+	err := k.between(ctx, name, func(ctx context.Context, s *snapshots) error {
 		now, changes, err := s.scanSince(ctx, s.rec.Base)
 		if errors.Is(err, errDamaged) {
 			return fault.Precondition.New("%s's folder cannot be compared with how it came: %w; fetch its files with squad cp", name, err)
@@ -73,7 +73,7 @@ func (k *Keeper) SinceBase(ctx context.Context, name string) (*Offer, error) {
 	return offer, nil
 }
 
-// leaf makes a folder absent, unless what it holds is not known, which must not pass unsaid.
+// leaf makes a folder absent, unless its contents are not known, which the client must be told.
 func leaf(e tree.Entry) tree.Entry {
 	if e.Kind == tree.Folder && e.Skip == tree.Kept {
 		return tree.Entry{}
@@ -81,9 +81,9 @@ func leaf(e tree.Entry) tree.Entry {
 	return e
 }
 
-// Content returns the bytes of a kept file, or the target of a link, from the latest Offer.
+// Content returns the bytes of a kept file, or the target of a symlink, from the latest Offer.
 func (k *Keeper) Content(ctx context.Context, name string, e tree.Entry) (data []byte, _ error) {
-	err := k.use(ctx, name, func(s *shelf) (err error) {
+	err := k.use(ctx, name, func(s *snapshots) (err error) {
 		data, err = s.content(e, e.Size)
 		return err
 	})
@@ -102,7 +102,7 @@ func (k *Keeper) AdvanceBase(ctx context.Context, name, version string, paths []
 			marked[p] = true
 		}
 	}
-	return k.use(ctx, name, func(s *shelf) error {
+	return k.use(ctx, name, func(s *snapshots) error {
 		if version == "" || version != s.rec.Offered {
 			return fault.Aborted.New("another pull from %s has begun since this one; pull again", name)
 		}

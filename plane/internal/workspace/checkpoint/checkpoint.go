@@ -13,6 +13,8 @@ import (
 	"sync"
 	"time"
 
+	"google.golang.org/grpc"
+
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/base/text"
@@ -24,17 +26,18 @@ import (
 	"github.com/squadplane/squad/plane/internal/core/sandboxes"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/internal/model/catalog"
+	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 	"github.com/squadplane/squad/sandbox/files/tree"
 )
 
 const (
-	// patience bounds the scan that a turn's first write waits for.
-	patience = 2 * time.Minute
-	// linger is how long an unused shelf stays in memory.
-	linger = 2 * time.Minute
+	// scanTimeout bounds the scan that a turn's first write waits for.
+	scanTimeout = 2 * time.Minute
+	// idleTimeout is how long unused snapshots stay in memory.
+	idleTimeout = 2 * time.Minute
 )
 
-// Folder holds the packs, in the state directory.
+// Folder is where the packs are, in the state directory.
 const Folder = "checkpoints"
 
 // Turns is the loop, as checkpoints need it.
@@ -58,49 +61,46 @@ type Deps struct {
 
 // Keeper keeps every agent's checkpoints.
 type Keeper struct {
+	squadv1.UnimplementedWorkspaceServiceServer
 	Deps
 	Feature feature.Feature
-	dir     string
 
 	mu      sync.Mutex
-	shelves map[string]*shelf
+	byAgent map[string]*snapshots
 }
 
-// New has every turn that can write checkpointed.
+// New returns the keeper, which takes a snapshot before and after every turn that writes.
 func New(deps Deps) *Keeper {
-	k := &Keeper{Deps: deps, dir: filepath.Join(deps.Dir, Folder), shelves: map[string]*shelf{}}
+	k := &Keeper{Deps: deps, byAgent: map[string]*snapshots{}}
 	k.Agents.Hook(agent.Hooks{
 		Remove: k.remove,
 		Purge:  func(tx *store.Tx, name string) error { return records.Delete(tx, store.Name(name)) },
 	})
 	k.Feature = feature.Feature{
-		Commands: k.Commands(), Hooks: feature.Hooks{BeforeWrite: k.beforeWrite, AfterWrites: k.afterWrites},
-		Service: k.Register, Close: k.Close,
+		Commands: k.commands(), Hooks: feature.Hooks{BeforeWrite: k.beforeWrite, AfterWrites: k.afterWrites},
+		Service: func(g *grpc.Server) { squadv1.RegisterWorkspaceServiceServer(g, k) }, Close: k.close,
 	}
 	return k
 }
 
-// guest returns the way to an agent's workspace.
-func (k *Keeper) guest(agent string) tree.Client { return k.Boxes.Files(agent).Tree }
-
-func (k *Keeper) shelf(name string) *shelf {
+func (k *Keeper) snapshots(name string) *snapshots {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.shelves[name] == nil {
-		k.shelves[name] = &shelf{agent: name, path: filepath.Join(k.dir, name+".pack"), db: k.DB, guest: k.guest(name)}
+	if k.byAgent[name] == nil {
+		k.byAgent[name] = &snapshots{agent: name, path: filepath.Join(k.Dir, Folder, name+".pack"), db: k.DB, guest: k.Boxes.Files(name).Tree}
 	}
-	return k.shelves[name]
+	return k.byAgent[name]
 }
 
-func (s *shelf) release() {
+func (s *snapshots) release() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.unload()
 }
 
-// use gives fn an agent's shelf, loaded and to itself.
-func (k *Keeper) use(ctx context.Context, name string, fn func(*shelf) error) error {
-	s := k.shelf(name)
+// use gives fn an agent's snapshots, loaded and locked.
+func (k *Keeper) use(ctx context.Context, name string, fn func(*snapshots) error) error {
+	s := k.snapshots(name)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := context.Cause(ctx); err != nil {
@@ -113,16 +113,16 @@ func (k *Keeper) use(ctx context.Context, name string, fn func(*shelf) error) er
 		return err
 	}
 	if s.idle == nil {
-		s.idle = time.AfterFunc(linger, s.release)
+		s.idle = time.AfterFunc(idleTimeout, s.release)
 	}
-	defer s.idle.Reset(linger)
+	defer s.idle.Reset(idleTimeout)
 	return fn(s)
 }
 
-// between is use for work on the workspace, which must not meet a turn's.
-func (k *Keeper) between(ctx context.Context, name string, fn func(context.Context, *shelf) error) error {
+// between is use, for work on the workspace. It refuses while the agent is in a turn.
+func (k *Keeper) between(ctx context.Context, name string, fn func(context.Context, *snapshots) error) error {
 	return sandboxes.Classify(k.Turns.Between(ctx, name, func(ctx context.Context) error {
-		return k.use(ctx, name, func(s *shelf) error { return fn(ctx, s) })
+		return k.use(ctx, name, func(s *snapshots) error { return fn(ctx, s) })
 	}))
 }
 
@@ -130,18 +130,18 @@ func (k *Keeper) remove(_ context.Context, name string, purge bool) error {
 	if !purge {
 		return nil
 	}
-	s := k.shelf(name)
+	s := k.snapshots(name)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.unload()
 	return errors.Join(os.RemoveAll(s.path), os.RemoveAll(draftOf(s.path)))
 }
 
-// Close lets go of the packs.
-func (k *Keeper) Close() {
+// close closes the packs.
+func (k *Keeper) close() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	for _, s := range k.shelves {
+	for _, s := range k.byAgent {
 		s.release()
 	}
 }
@@ -158,18 +158,18 @@ func (k *Keeper) beforeWrite(ctx context.Context, t policy.Turn) error {
 	if skips(t) {
 		return nil
 	}
-	if err := k.use(ctx, t.Agent, func(s *shelf) error { return s.open(ctx, idOf(t)) }); ctx.Err() == nil {
+	if err := k.use(ctx, t.Agent, func(s *snapshots) error { return s.open(ctx, idOf(t)) }); ctx.Err() == nil {
 		k.complain(t.Agent, err)
 	}
 	return context.Cause(ctx)
 }
 
-func (s *shelf) open(ctx context.Context, id turnID) (err error) {
+func (s *snapshots) open(ctx context.Context, id turnID) (err error) {
 	if s.rec.Open.turnID == id {
 		return nil
 	}
 	open := checkpoint{turnID: id}
-	bounded, cancel := context.WithTimeout(ctx, patience)
+	bounded, cancel := context.WithTimeout(ctx, scanTimeout)
 	defer cancel()
 	if open.Before, err = s.scan(bounded, tree.Query{}); ctx.Err() != nil {
 		return nil // The call will not run.
@@ -182,11 +182,11 @@ func (s *shelf) open(ctx context.Context, id turnID) (err error) {
 
 func (k *Keeper) afterWrites(ctx context.Context, t policy.Turn) {
 	if !skips(t) {
-		k.complain(t.Agent, k.use(ctx, t.Agent, func(s *shelf) error { return s.close(ctx, idOf(t)) }))
+		k.complain(t.Agent, k.use(ctx, t.Agent, func(s *snapshots) error { return s.close(ctx, idOf(t)) }))
 	}
 }
 
-func (s *shelf) close(ctx context.Context, id turnID) (problem error) {
+func (s *snapshots) close(ctx context.Context, id turnID) (problem error) {
 	c := s.rec.Open
 	if c.turnID != id {
 		return nil // It was stopped before its first write.

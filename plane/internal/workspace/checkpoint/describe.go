@@ -46,7 +46,7 @@ func kindOf(c Change) squadv1.ChangeKind {
 	return squadv1.ChangeKind_CHANGE_KIND_MODIFIED
 }
 
-// describe words a turn. failed says why paths could not be put back.
+// describe lists what a turn did. failed says why paths could not be put back.
 func (k *Keeper) describe(name string, c checkpoint, changes []Change, failed map[string]string) (*squadv1.TurnChanges, error) {
 	var list []*squadv1.FileChange
 	for i, change := range changes {
@@ -116,10 +116,14 @@ func (k *Keeper) modelHost(name string) string {
 	return m.Host()
 }
 
-// Diff shows what the last turn that changed files did to them.
-func (k *Keeper) Diff(ctx context.Context, name string) (*squadv1.DiffTurnResponse, error) {
+// DiffTurn shows what the last turn that changed files did to them.
+func (k *Keeper) DiffTurn(ctx context.Context, req *squadv1.DiffTurnRequest) (*squadv1.DiffTurnResponse, error) {
+	name, err := k.Agents.Resolve(req.GetAgent())
+	if err != nil {
+		return nil, err
+	}
 	resp := &squadv1.DiffTurnResponse{}
-	return resp, k.use(ctx, name, func(s *shelf) error {
+	return resp, k.use(ctx, name, func(s *snapshots) error {
 		c, changes, err := s.last()
 		if err != nil {
 			return err
@@ -131,7 +135,7 @@ func (k *Keeper) Diff(ctx context.Context, name string) (*squadv1.DiffTurnRespon
 	})
 }
 
-func (s *shelf) unified(changes []Change) (string, error) {
+func (s *snapshots) unified(changes []Change) (string, error) {
 	var out strings.Builder
 	for _, c := range changes {
 		if git, _ := tree.InGit(c.Path); git != "" || c.From.Skip != tree.Kept || c.To.Skip != tree.Kept {
@@ -158,9 +162,9 @@ func (s *shelf) unified(changes []Change) (string, error) {
 	return out.String(), nil
 }
 
-// content returns a file's bytes or a link's target, and nil for anything else. A file that has
+// content returns a file's bytes or a symlink's target, and nil for anything else. A file that has
 // more than limit bytes is not read, and is given as that many zeros.
-func (s *shelf) content(e tree.Entry, limit int64) ([]byte, error) {
+func (s *snapshots) content(e tree.Entry, limit int64) ([]byte, error) {
 	switch {
 	case e.Kind == tree.Symlink:
 		return []byte(e.Content), nil

@@ -24,7 +24,7 @@ var errDamaged = errors.New("the plane's copy is missing or damaged")
 
 type span struct{ at, size int64 }
 
-// pack holds one agent's objects, each named by its SHA-256 in hex.
+// pack stores one agent's objects, each named by its SHA-256 in hex.
 type pack struct {
 	file        *os.File
 	objects     map[string]span
@@ -119,7 +119,7 @@ func (p *pack) sync() error {
 	return err
 }
 
-// keepOnly replaces the file with one that holds just these objects.
+// keepOnly replaces the file with one that has just these objects.
 func (p *pack) keepOnly(live map[string]bool) error {
 	path := p.file.Name()
 	if err := os.RemoveAll(draftOf(path)); err != nil {
@@ -140,20 +140,16 @@ func (p *pack) keepOnly(live map[string]bool) error {
 	if err := next.sync(); err != nil {
 		return err
 	}
-	file, err := reopenAs(draftOf(path), path)
-	if file != nil {
-		p.file.Close()
-		p.file, p.objects, p.end, p.synced = file, next.objects, next.end, next.synced
+	if err := os.Rename(draftOf(path), path); err != nil {
+		return err
 	}
-	return err
+	file, err := os.OpenFile(path, os.O_RDWR, 0)
+	if err != nil {
+		return err
+	}
+	p.file.Close()
+	p.file, p.objects, p.end, p.synced = file, next.objects, next.end, next.synced
+	return store.SyncDir(filepath.Dir(path))
 }
 
 func draftOf(path string) string { return path + ".new" }
-
-func reopenAs(from, to string) (*os.File, error) {
-	if err := os.Rename(from, to); err != nil {
-		return nil, err
-	}
-	file, err := os.OpenFile(to, os.O_RDWR, 0)
-	return file, cmp.Or(err, store.SyncDir(filepath.Dir(to)))
-}

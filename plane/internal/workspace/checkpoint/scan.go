@@ -12,14 +12,14 @@ import (
 )
 
 const (
-	// MaxFile is the size of the largest file that is kept, outside a .git.
-	MaxFile = 32 << 20
+	// maxFile is the size of the largest file that is kept, outside a .git.
+	maxFile = 32 << 20
 	// maxKept bounds the files of one snapshot together. The largest are left out first.
 	maxKept = 1 << 30
 )
 
 // scanSince takes a snapshot in which no path of an earlier one hides behind a new ignore rule.
-func (s *shelf) scanSince(ctx context.Context, earlier string) (now string, changes []Change, err error) {
+func (s *snapshots) scanSince(ctx context.Context, earlier string) (now string, changes []Change, err error) {
 	var hidden []string
 	if now, err = s.scan(ctx, tree.Query{}); err == nil {
 		changes, hidden, err = s.pack.compare(earlier, now)
@@ -35,7 +35,7 @@ func (s *shelf) scanSince(ctx context.Context, earlier string) (now string, chan
 
 // scan takes a snapshot and makes it the head. The head is the stat cache: only files whose size,
 // times or inode differ from it are read.
-func (s *shelf) scan(ctx context.Context, q tree.Query) (string, error) {
+func (s *snapshots) scan(ctx context.Context, q tree.Query) (string, error) {
 	if err := cmp.Or(context.Cause(ctx), s.tidy()); err != nil {
 		return "", err
 	}
@@ -113,7 +113,7 @@ func (b *builder) fit() []wanted {
 	slices.SortStableFunc(b.wanted, func(x, y wanted) int { return cmp.Compare(x.entry.Size, y.entry.Size) })
 	return slices.DeleteFunc(b.wanted, func(w wanted) bool {
 		// A repository is of no use without its packs, which are often large.
-		if git, _ := tree.InGit(w.path); w.entry.Size > b.room || w.entry.Size > MaxFile && git == "" {
+		if git, _ := tree.InGit(w.path); w.entry.Size > b.room || w.entry.Size > maxFile && git == "" {
 			w.entry.Skip = tree.Large
 			return true
 		}
@@ -122,7 +122,7 @@ func (b *builder) fit() []wanted {
 	})
 }
 
-func (s *shelf) fetch(ctx context.Context, list []wanted) error {
+func (s *snapshots) fetch(ctx context.Context, list []wanted) error {
 	if len(list) == 0 {
 		return nil
 	}

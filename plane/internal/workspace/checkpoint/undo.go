@@ -16,7 +16,7 @@ import (
 )
 
 // last returns the turn that /undo and /diff are about.
-func (s *shelf) last() (checkpoint, []Change, error) {
+func (s *snapshots) last() (checkpoint, []Change, error) {
 	if len(s.rec.Turns) == 0 {
 		return checkpoint{}, nil, fault.Precondition.New("no turn of %s has changed files, or all that were kept have been undone", s.agent)
 	}
@@ -31,11 +31,15 @@ func (s *shelf) last() (checkpoint, []Change, error) {
 	return c, changes, err
 }
 
-// Undo takes back the last turn that changed files. With force it discards later edits to those
+// UndoTurn takes back the last turn that changed files. With force it discards later edits to those
 // files, and gives up on any that cannot be put back.
-func (k *Keeper) Undo(ctx context.Context, name string, force bool) (*squadv1.UndoTurnResponse, error) {
-	resp := &squadv1.UndoTurnResponse{}
-	err := k.between(ctx, name, func(ctx context.Context, s *shelf) error {
+func (k *Keeper) UndoTurn(ctx context.Context, req *squadv1.UndoTurnRequest) (*squadv1.UndoTurnResponse, error) {
+	name, err := k.Agents.Resolve(req.GetAgent())
+	if err != nil {
+		return nil, err
+	}
+	resp, force := &squadv1.UndoTurnResponse{}, req.GetForce()
+	err = k.between(ctx, name, func(ctx context.Context, s *snapshots) error {
 		c, changes, err := s.last()
 		if err != nil && (!force || len(s.rec.Turns) == 0) {
 			return err
@@ -81,7 +85,7 @@ func notice(t *squadv1.TurnChanges) *squadv1.Entry {
 
 // revert puts back what a turn changed. It returns the paths whose later edits were lost, and why
 // any path could not be put back.
-func (s *shelf) revert(ctx context.Context, c checkpoint, changes []Change, force bool) (edited []string, failed map[string]string, _ error) {
+func (s *snapshots) revert(ctx context.Context, c checkpoint, changes []Change, force bool) (edited []string, failed map[string]string, _ error) {
 	pinned := make([]string, len(changes))
 	for i, change := range changes {
 		pinned[i] = change.Path
@@ -103,7 +107,7 @@ func (s *shelf) revert(ctx context.Context, c checkpoint, changes []Change, forc
 }
 
 // plan works out the steps from the head back to before the changes.
-func (s *shelf) plan(changes, later []Change) (steps []tree.Step, edited []string) {
+func (s *snapshots) plan(changes, later []Change) (steps []tree.Step, edited []string) {
 	// The repositories that the turn made, and those in which it did more than look.
 	made, worked := map[string]bool{}, map[string]bool{}
 	changed := map[string]bool{}
@@ -146,7 +150,7 @@ func (s *shelf) plan(changes, later []Change) (steps []tree.Step, edited []strin
 	return append(removals, steps...), slices.Compact(edited)
 }
 
-// indented lays out the first lines of a list, of which more are not given.
+// indented returns the first lines of a list, and counts the rest. more were already left out.
 func indented(lines []string, more int) string {
 	const most = 40
 	if more += max(0, len(lines)-most); more > 0 {

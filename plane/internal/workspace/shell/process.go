@@ -18,7 +18,7 @@ import (
 )
 
 // Shell runs one process in an agent's sandbox.
-func (s *Service) Shell(stream squadv1.ShellService_ShellServer) error {
+func (s *service) Shell(stream squadv1.ShellService_ShellServer) error {
 	first, err := stream.Recv()
 	if err != nil && !errors.Is(err, io.EOF) {
 		return err
@@ -89,7 +89,7 @@ func size(t *squadv1.TerminalSize) sandbox.Size {
 }
 
 // ready starts the sandbox, and shows how that goes.
-func (s *Service) ready(ctx context.Context, name string, out *sender) error {
+func (s *service) ready(ctx context.Context, name string, out *sender) error {
 	lines, stop := s.Boxes.Follow(name)
 	defer stop()
 	done := make(chan error, 1)

@@ -16,7 +16,7 @@ import (
 	"github.com/squadplane/squad/sandbox/archive"
 )
 
-type door struct {
+type fixture struct {
 	*testing.T
 	boxtest.Plane
 	client  squadv1.ShellServiceClient
@@ -28,24 +28,24 @@ type outcome struct {
 	status                        int32
 }
 
-func (d door) must(err error) {
-	d.Helper()
+func (f fixture) must(err error) {
+	f.Helper()
 	if err != nil {
-		d.Fatal(err)
+		f.Fatal(err)
 	}
 }
 
-func (d door) refused(err error, says string) {
-	d.Helper()
+func (f fixture) refused(err error, says string) {
+	f.Helper()
 	if err == nil || !strings.Contains(err.Error(), says) {
-		d.Errorf("got %v, want %q", err, says)
+		f.Errorf("got %v, want %q", err, says)
 	}
 }
 
-func (d door) start(ctx context.Context, start *squadv1.ShellStart) squadv1.ShellService_ShellClient {
-	stream, err := d.client.Shell(ctx)
-	d.must(err)
-	d.must(stream.Send(&squadv1.ShellRequest{Input: &squadv1.ShellRequest_Start{Start: start}}))
+func (f fixture) start(ctx context.Context, start *squadv1.ShellStart) squadv1.ShellService_ShellClient {
+	stream, err := f.client.Shell(ctx)
+	f.must(err)
+	f.must(stream.Send(&squadv1.ShellRequest{Input: &squadv1.ShellRequest_Start{Start: start}}))
 	return stream
 }
 
@@ -53,8 +53,8 @@ func stdin(s string) *squadv1.ShellRequest {
 	return &squadv1.ShellRequest{Input: &squadv1.ShellRequest_Stdin{Stdin: []byte(s)}}
 }
 
-func (d door) run(start *squadv1.ShellStart, input ...*squadv1.ShellRequest) (o outcome, err error) {
-	stream := d.start(d.Context(), start)
+func (f fixture) run(start *squadv1.ShellStart, input ...*squadv1.ShellRequest) (o outcome, err error) {
+	stream := f.start(f.Context(), start)
 	go func() {
 		for _, req := range input {
 			_ = stream.Send(req)
@@ -71,93 +71,93 @@ func (d door) run(start *squadv1.ShellStart, input ...*squadv1.ShellRequest) (o 
 		o.stderr, o.progress = o.stderr+string(resp.GetStderr()), o.progress+resp.GetProgress()
 		if exit := resp.GetExit(); exit != nil {
 			o.stdout, o.dir, o.status = stdout.String(), exit.GetDir(), exit.GetStatus()
-			d.wasTold()
+			f.wasTold()
 			return o, nil
 		}
 	}
 }
 
-func (d door) wasTold() {
-	d.Helper()
-	if len(d.changed) != 1 || <-d.changed != boxtest.Agent {
-		d.Fatal("the change was not reported once before the end")
+func (f fixture) wasTold() {
+	f.Helper()
+	if len(f.changed) != 1 || <-f.changed != boxtest.Agent {
+		f.Fatal("the change was not reported once before the end")
 	}
 }
 
-func (door) BeforeOperator(context.Context, string) {}
+func (fixture) BeforeOperator(context.Context, string) {}
 
-func (d door) AfterOperator(ctx context.Context, agent string) {
+func (f fixture) AfterOperator(ctx context.Context, agent string) {
 	if ctx.Err() == nil {
-		d.changed <- agent
+		f.changed <- agent
 	}
 }
 
 func TestShellService(t *testing.T) {
-	d := door{Plane: boxtest.New(t, boxtest.Narrated{Runtime: boxtest.Docker(t)}), changed: make(chan string, 10)}
-	service := shell.New(shell.Deps{Agents: d.Agents, Boxes: d.Boxes, Watcher: d})
-	d.client = squadv1.NewShellServiceClient(boxtest.Serve(t, service.Service))
+	f := fixture{Plane: boxtest.New(t, boxtest.Narrated{Runtime: boxtest.Docker(t)}), changed: make(chan string, 10)}
+	service := shell.New(shell.Deps{Agents: f.Agents, Boxes: f.Boxes, Watcher: f})
+	f.client = squadv1.NewShellServiceClient(boxtest.Serve(t, service.Service))
 	for _, c := range []struct {
 		name string
-		test func(door)
+		test func(fixture)
 	}{{"processes", processes}, {"leaving", leaving}, {"copies", copies}, {"removal", removal}} {
 		t.Run(c.name, func(t *testing.T) {
-			d.T = t
-			c.test(d)
+			f.T = t
+			c.test(f)
 		})
 	}
 }
 
-func processes(d door) {
-	o, err := d.run(&squadv1.ShellStart{Line: `mkdir $'d\xff'; cd d*; cat; echo e >&2; false`}, stdin("in"))
-	d.must(err)
+func processes(f fixture) {
+	o, err := f.run(&squadv1.ShellStart{Line: `mkdir $'d\xff'; cd d*; cat; echo e >&2; false`}, stdin("in"))
+	f.must(err)
 	if !strings.HasPrefix(o.progress, "buildingstep \uFFFD") {
-		d.Errorf("progress %q", o.progress)
+		f.Errorf("progress %q", o.progress)
 	}
 	if want := (outcome{"in", "e\n", o.progress, "/home/agent/workspace/d\uFFFD", 1}); o != want {
-		d.Errorf("got %+v", o)
+		f.Errorf("got %+v", o)
 	}
 	big := strings.Repeat("\xff\x00", 1<<20)
-	if o, err = d.run(&squadv1.ShellStart{Argv: []string{"cat"}}, stdin(big), stdin(big), stdin(big)); o.stdout != big+big+big {
-		d.Errorf("cat gave %d bytes: %v", len(o.stdout), err)
+	if o, err = f.run(&squadv1.ShellStart{Argv: []string{"cat"}}, stdin(big), stdin(big), stdin(big)); o.stdout != big+big+big {
+		f.Errorf("cat gave %d bytes: %v", len(o.stdout), err)
 	}
 	resize := &squadv1.ShellRequest{Input: &squadv1.ShellRequest_Resize{Resize: &squadv1.TerminalSize{Columns: 99, Rows: 33}}}
 	terminal := &squadv1.ShellStart{Line: "read; echo $TERM $(stty size)", Term: "vt100", Terminal: &squadv1.TerminalSize{Columns: 80, Rows: 24}}
-	if o, err = d.run(terminal, resize, stdin("\n")); !strings.Contains(o.stdout, "vt100 33 99\r\n") {
-		d.Errorf("on a terminal: %+v, %v", o, err)
+	if o, err = f.run(terminal, resize, stdin("\n")); !strings.Contains(o.stdout, "vt100 33 99\r\n") {
+		f.Errorf("on a terminal: %+v, %v", o, err)
 	}
 	for says, start := range map[string]*squadv1.ShellStart{"scuot": {Agent: "scuot"}, "either": {Argv: []string{"a"}, Line: "b"}, "NUL": {Line: "\x00"}} {
-		_, err := d.run(start)
-		d.refused(err, says)
+		_, err := f.run(start)
+		f.refused(err, says)
 	}
 }
 
-func leaving(d door) {
-	ctx, leave := context.WithCancel(d.Context())
+func leaving(f fixture) {
+	ctx, leave := context.WithCancel(f.Context())
 	defer leave()
-	resp, err := d.start(ctx, &squadv1.ShellStart{Line: "sleep 600 & echo $!; wait"}).Recv()
-	d.must(err)
+	resp, err := f.start(ctx, &squadv1.ShellStart{Line: "sleep 600 & echo $!; wait"}).Recv()
+	f.must(err)
 	leave()
-	<-d.changed
-	if o, err := d.run(&squadv1.ShellStart{Line: "kill -0 " + string(resp.GetStdout())}); !strings.Contains(o.stderr, "No such process") {
-		d.Errorf("the process lives on: %+v, %v", o, err)
+	<-f.changed
+	if o, err := f.run(&squadv1.ShellStart{Line: "kill -0 " + string(resp.GetStdout())}); !strings.Contains(o.stderr, "No such process") {
+		f.Errorf("the process lives on: %+v, %v", o, err)
 	}
 }
 
-func (d door) upload(path string, tar []byte) error {
-	stream, err := d.client.Upload(d.Context())
-	d.must(err)
-	d.must(stream.Send(&squadv1.UploadRequest{Part: &squadv1.UploadRequest_Target{Target: &squadv1.SandboxPath{Path: path}}}))
+func (f fixture) upload(path string, tar []byte) error {
+	stream, err := f.client.Upload(f.Context())
+	f.must(err)
+	f.must(stream.Send(&squadv1.UploadRequest{Part: &squadv1.UploadRequest_Target{Target: &squadv1.SandboxPath{Path: path}}}))
 	for chunk := range slices.Chunk(tar, 100_000) {
 		_ = stream.Send(&squadv1.UploadRequest{Part: &squadv1.UploadRequest_Chunk{Chunk: chunk}})
 	}
 	_, err = stream.CloseAndRecv()
-	d.wasTold()
+	f.wasTold()
 	return err
 }
 
-func (d door) download(path string) (*bytes.Buffer, error) {
-	stream, err := d.client.Download(d.Context(), &squadv1.DownloadRequest{Source: &squadv1.SandboxPath{Path: path}})
-	d.must(err)
+func (f fixture) download(path string) (*bytes.Buffer, error) {
+	stream, err := f.client.Download(f.Context(), &squadv1.DownloadRequest{Source: &squadv1.SandboxPath{Path: path}})
+	f.must(err)
 	for tar := new(bytes.Buffer); ; {
 		resp, err := stream.Recv()
 		if errors.Is(err, io.EOF) {
@@ -169,37 +169,37 @@ func (d door) download(path string) (*bytes.Buffer, error) {
 	}
 }
 
-func copies(d door) {
-	root, err := os.OpenRoot(d.TempDir())
-	d.must(err)
+func copies(f fixture) {
+	root, err := os.OpenRoot(f.TempDir())
+	f.must(err)
 	defer root.Close()
 	content := bytes.Repeat([]byte("\x00data"), 1<<20)
 	var tar bytes.Buffer
-	d.must(errors.Join(root.Mkdir("src", 0o755), root.WriteFile("src/big", content, 0o755), archive.Pack(&tar, root, "src")))
-	d.must(d.upload("", tar.Bytes()))
-	d.refused(d.upload("/etc", tar.Bytes()), "outside the home")
-	d.refused(d.upload("", tar.Bytes()[:1<<20]), "cut short")
+	f.must(errors.Join(root.Mkdir("src", 0o755), root.WriteFile("src/big", content, 0o755), archive.Pack(&tar, root, "src")))
+	f.must(f.upload("", tar.Bytes()))
+	f.refused(f.upload("/etc", tar.Bytes()), "outside the home")
+	f.refused(f.upload("", tar.Bytes()[:1<<20]), "cut short")
 
-	back, err := d.download("src")
-	d.must(err)
-	d.must(archive.Unpack(back, root, "back"))
+	back, err := f.download("src")
+	f.must(err)
+	f.must(archive.Unpack(back, root, "back"))
 	if got, err := root.ReadFile("back/big"); !bytes.Equal(got, content) {
-		d.Errorf("%d bytes came back: %v", len(got), err)
+		f.Errorf("%d bytes came back: %v", len(got), err)
 	}
-	_, err = d.download("none")
-	d.refused(err, "none: no such file")
-	words, err := d.client.CompletePath(d.Context(), &squadv1.CompletePathRequest{Word: "src/"})
+	_, err = f.download("none")
+	f.refused(err, "none: no such file")
+	words, err := f.client.CompletePath(f.Context(), &squadv1.CompletePathRequest{Word: "src/"})
 	if !slices.Equal(words.GetWords(), []string{"src/big"}) {
-		d.Errorf("completed to %v: %v", words, err)
+		f.Errorf("completed to %v: %v", words, err)
 	}
 }
 
-func removal(d door) {
-	stream := d.start(d.Context(), &squadv1.ShellStart{Line: "echo begun; sleep 600"})
+func removal(f fixture) {
+	stream := f.start(f.Context(), &squadv1.ShellStart{Line: "echo begun; sleep 600"})
 	_, err := stream.Recv()
-	d.must(err)
-	d.must(d.Agents.Remove(d.Context(), boxtest.Agent, true))
-	if resp, err := stream.Recv(); err == nil || len(d.changed) > 0 {
-		d.Errorf("a removed sandbox gave %v, %v, and %d changes", resp, err, len(d.changed))
+	f.must(err)
+	f.must(f.Agents.Remove(f.Context(), boxtest.Agent, true))
+	if resp, err := stream.Recv(); err == nil || len(f.changed) > 0 {
+		f.Errorf("a removed sandbox gave %v, %v, and %d changes", resp, err, len(f.changed))
 	}
 }

@@ -22,7 +22,7 @@ const (
 // patterns finds the files whatever the case of their names.
 var patterns = []string{".self/[sS][oO][uU][lL].[mM][dD]", ".self/skills/*/[sS][kK][iI][lL][lL].[mM][dD]"}
 
-// render words the soul and the index of skills for the system prompt.
+// render formats the soul and the index of skills for the system prompt.
 func render(files map[string]string) string {
 	var parts, skills []string
 	for _, file := range slices.Sorted(maps.Keys(files)) {

@@ -4,6 +4,7 @@ package llm
 
 import (
 	"encoding/json"
+	"net/http"
 	"time"
 )
 
@@ -17,11 +18,27 @@ const (
 	Anthropic API = "anthropic"
 )
 
-// Target is one model at one provider. It is comparable, and holds no secret.
+var paths = map[API]string{Chat: "/chat/completions", Responses: "/responses", Anthropic: "/messages"}
+
+// header returns the headers that every request to the API has. key may be empty.
+func (api API) header(key string) http.Header {
+	h := http.Header{"User-Agent": {"squad"}}
+	name, value := "Authorization", "Bearer "+key
+	if api == Anthropic {
+		h.Set("Anthropic-Version", "2023-06-01")
+		name, value = "X-Api-Key", key
+	}
+	if key != "" {
+		h.Set(name, value)
+	}
+	return h
+}
+
+// Target is one model at one provider. It is comparable, and contains no secret.
 type Target struct {
 	API     API
 	BaseURL string
-	// Dialect is the well-known provider whose habits apply, such as "deepseek"; else empty.
+	// Dialect is the well-known provider whose quirks apply, such as "deepseek"; else empty.
 	Dialect string
 	ID      string
 	Vision  bool
@@ -100,7 +117,7 @@ type Request struct {
 	OnText, OnReasoning func(string)
 }
 
-// Reply is the model's answer. Beside an error it holds the text and usage seen so far, and no calls.
+// Reply is the model's answer. Beside an error it has the text and usage seen so far, and no calls.
 type Reply struct {
 	Text  string
 	Calls []Call
@@ -136,7 +153,7 @@ const (
 	Overflow
 )
 
-// Error is a failed request. Its message is valid, bounded text that never holds the key.
+// Error is a failed request. Its message is valid, bounded text that never contains the key.
 type Error struct {
 	Class   Class
 	Message string

@@ -1,4 +1,4 @@
-// Package shell serves ShellService: the operator's door into a sandbox.
+// Package shell serves ShellService: the operator's shell in a sandbox, and copies to and from it.
 package shell
 
 import (
@@ -18,10 +18,8 @@ import (
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
-const (
-	// changedTimeout bounds AfterOperator, which outlives its stream.
-	changedTimeout = 10 * time.Second
-)
+// changedTimeout bounds AfterOperator, which outlives its stream.
+const changedTimeout = 10 * time.Second
 
 // Deps are the parts of the plane that the operator's shell uses.
 type Deps struct {
@@ -30,8 +28,7 @@ type Deps struct {
 	Watcher Watcher
 }
 
-// Service is ShellService.
-type Service struct {
+type service struct {
 	squadv1.UnimplementedShellServiceServer
 	Deps
 }
@@ -44,13 +41,12 @@ type Watcher interface {
 }
 
 // New returns the service.
-func New(deps Deps) feature.Feature { return feature.Feature{Service: (&Service{Deps: deps}).Register} }
-
-// Register serves ShellService.
-func (s *Service) Register(g *grpc.Server) { squadv1.RegisterShellServiceServer(g, s) }
+func New(deps Deps) feature.Feature {
+	return feature.Feature{Service: func(g *grpc.Server) { squadv1.RegisterShellServiceServer(g, &service{Deps: deps}) }}
+}
 
 // CompletePath lists what a half-typed path could become.
-func (s *Service) CompletePath(ctx context.Context, req *squadv1.CompletePathRequest) (*squadv1.CompletePathResponse, error) {
+func (s *service) CompletePath(ctx context.Context, req *squadv1.CompletePathRequest) (*squadv1.CompletePathResponse, error) {
 	name, err := s.Agents.Resolve(req.GetAgent())
 	if err != nil {
 		return nil, err
@@ -63,7 +59,7 @@ func (s *Service) CompletePath(ctx context.Context, req *squadv1.CompletePathReq
 }
 
 // Upload unpacks an archive in an agent's home.
-func (s *Service) Upload(stream squadv1.ShellService_UploadServer) error {
+func (s *service) Upload(stream squadv1.ShellService_UploadServer) error {
 	first, err := stream.Recv()
 	if err != nil && !errors.Is(err, io.EOF) {
 		return err
@@ -95,7 +91,7 @@ func (s *Service) Upload(stream squadv1.ShellService_UploadServer) error {
 }
 
 // Download streams a file or a folder as an archive.
-func (s *Service) Download(req *squadv1.DownloadRequest, stream squadv1.ShellService_DownloadServer) error {
+func (s *service) Download(req *squadv1.DownloadRequest, stream squadv1.ShellService_DownloadServer) error {
 	name, err := s.Agents.Resolve(req.GetSource().GetAgent())
 	if err != nil {
 		return err
@@ -111,7 +107,7 @@ func (s *Service) Download(req *squadv1.DownloadRequest, stream squadv1.ShellSer
 
 // finished reports that files may have changed, unless err says that the sandbox is gone: looking
 // at them would bring back one that has just been removed.
-func (s *Service) finished(ctx context.Context, name string, err error) {
+func (s *service) finished(ctx context.Context, name string, err error) {
 	if fault.Of(sandboxes.Classify(err)) == fault.Unavailable {
 		return
 	}

@@ -1,4 +1,4 @@
-// Package hours holds the operator's working hours. They are settings, so it has no bucket.
+// Package hours keeps the operator's working hours, which users know as the rota. They are settings.
 package hours
 
 import (
@@ -21,7 +21,7 @@ import (
 
 const minutesInDay = 24 * 60
 
-// week lists the days as people do.
+// week starts on Monday, unlike time.Weekday.
 var week = [...]time.Weekday{time.Monday, time.Tuesday, time.Wednesday, time.Thursday, time.Friday, time.Saturday, time.Sunday}
 
 // hours is a rota that has passed its checks.
@@ -32,7 +32,7 @@ type hours struct {
 	open [7 * minutesInDay]bool
 }
 
-// Rota answers from the settings in force.
+// Rota says when it is working hours, by the current settings.
 type Rota struct {
 	Feature feature.Feature
 	cfg     *settings.Store
@@ -42,24 +42,11 @@ type Rota struct {
 // New loads the rota, and has changes to it checked.
 func New(cfg *settings.Store) (*Rota, error) {
 	r := &Rota{cfg: cfg}
-	cfg.Check(func(next *squadv1.Settings) error {
-		_, err := compile(next.GetRota())
-		return err
-	})
-	cfg.OnChange(func() { _ = r.load() }) // it passed the check
 	r.Feature = feature.Feature{
-		Tools: []*tool.Tool{r.Tool()}, Commands: []command.Command{r.Command()},
+		Tools: []*tool.Tool{r.tool()}, Commands: []command.Command{r.command()},
 		Facts: []feature.Fact{{Label: "rota", Reveals: policy.Jobs, Tell: func(string) string { return r.Describe() }}},
 	}
-	return r, r.load()
-}
-
-func (r *Rota) load() error {
-	h, err := compile(r.cfg.Current().GetRota())
-	if err == nil {
-		r.hours.Store(h)
-	}
-	return err
+	return r, settings.Follow(cfg, &r.hours, func(s *squadv1.Settings) (hours, error) { return compile(s.GetRota()) })
 }
 
 // Zone finds a time zone by its name. An empty one is the machine's.
@@ -74,7 +61,7 @@ func Zone(name string) (*time.Location, error) {
 	return zone, nil
 }
 
-// Clock words a moment for people, in its own zone.
+// Clock formats a time for people, in its own zone.
 func Clock(t time.Time) string {
 	if t.Second() != 0 {
 		return t.Format("Mon 2006-01-02 15:04:05 MST")
@@ -100,17 +87,17 @@ func spans(s *squadv1.RotaSettings, day time.Weekday) string {
 	return ""
 }
 
-func compile(s *squadv1.RotaSettings) (*hours, error) {
+func compile(s *squadv1.RotaSettings) (h hours, _ error) {
 	zone, err := Zone(s.GetTimeZone())
 	if err != nil {
-		return nil, fmt.Errorf("rota.time_zone: %w", err)
+		return h, fmt.Errorf("rota.time_zone: %w", err)
 	}
-	h := &hours{enabled: s.GetEnabled(), zone: zone}
+	h.enabled, h.zone = s.GetEnabled(), zone
 	for _, day := range week {
 		for _, span := range strings.FieldsFunc(spans(s, day), func(r rune) bool { return r == ',' }) {
 			from, to, ok := readSpan(span)
 			if !ok {
-				return nil, fmt.Errorf(`rota.%s: %.40q is not a span of hours; write "09:00-17:30", several with commas between them, or "off"`, dayName(day), span)
+				return h, fmt.Errorf(`rota.%s: %.40q is not a span of hours; write "09:00-17:30", several with commas between them, or "off"`, dayName(day), span)
 			}
 			for minute := from; minute <= to; minute++ {
 				h.open[(int(day)*minutesInDay+minute)%len(h.open)] = true
@@ -118,7 +105,7 @@ func compile(s *squadv1.RotaSettings) (*hours, error) {
 		}
 	}
 	if h.enabled && !slices.Contains(h.open[:], true) {
-		return nil, errors.New(`the rota has no hours, so nothing would ever run; give it some, as in /rota mon-fri 09:00-17:30`)
+		return h, errors.New(`the rota has no hours, so nothing would ever run; give it some, as in /rota mon-fri 09:00-17:30`)
 	}
 	return h, nil
 }
@@ -136,19 +123,19 @@ func readSpan(span string) (from, to int, ok bool) {
 
 func minuteOf(t time.Time) int { return t.Hour()*60 + t.Minute() }
 
-func (h *hours) holds(t time.Time) bool {
+func (h *hours) contains(t time.Time) bool {
 	t = t.In(h.zone)
 	return !h.enabled || h.open[int(t.Weekday())*minutesInDay+minuteOf(t)]
 }
 
 // Open says whether t is within working hours. Every moment is while the rota is off.
-func (r *Rota) Open(t time.Time) bool { return r.hours.Load().holds(t) }
+func (r *Rota) Open(t time.Time) bool { return r.hours.Load().contains(t) }
 
 // Opens returns the first working moment from t on, in the rota's zone.
 func (r *Rota) Opens(t time.Time) time.Time {
 	h := r.hours.Load()
 	// Stepping through real time is right whatever the clocks do on the way.
-	for !h.holds(t) {
+	for !h.contains(t) {
 		t = t.Truncate(time.Minute).Add(time.Minute)
 	}
 	return t.In(h.zone)
@@ -157,7 +144,7 @@ func (r *Rota) Opens(t time.Time) time.Time {
 // Location returns the rota's time zone, which is the operator's even while the rota is off.
 func (r *Rota) Location() *time.Location { return r.hours.Load().zone }
 
-// Describe words the rota and how it stands now, or returns "" while it is off.
+// Describe returns the hours and whether they are open now, or "" while it is off.
 func (r *Rota) Describe() string {
 	s, now := r.cfg.Current().GetRota(), time.Now()
 	switch {

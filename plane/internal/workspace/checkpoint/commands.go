@@ -5,47 +5,21 @@ import (
 	"fmt"
 	"strings"
 
-	"google.golang.org/grpc"
-
 	"github.com/squadplane/squad/plane/internal/core/command"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
-// Register serves WorkspaceService.
-func (k *Keeper) Register(g *grpc.Server) { squadv1.RegisterWorkspaceServiceServer(g, service{k: k}) }
-
-type service struct {
-	squadv1.UnimplementedWorkspaceServiceServer
-	k *Keeper
-}
-
-func (s service) DiffTurn(ctx context.Context, req *squadv1.DiffTurnRequest) (*squadv1.DiffTurnResponse, error) {
-	name, err := s.k.Agents.Resolve(req.GetAgent())
-	if err != nil {
-		return nil, err
-	}
-	return s.k.Diff(ctx, name)
-}
-
-func (s service) UndoTurn(ctx context.Context, req *squadv1.UndoTurnRequest) (*squadv1.UndoTurnResponse, error) {
-	name, err := s.k.Agents.Resolve(req.GetAgent())
-	if err != nil {
-		return nil, err
-	}
-	return s.k.Undo(ctx, name, req.GetForce())
-}
-
-// Commands returns /diff and /undo.
-func (k *Keeper) Commands() []command.Command {
+// commands returns /diff and /undo.
+func (k *Keeper) commands() []command.Command {
 	return []command.Command{{
 		Name: "diff", Summary: "what the last turn that changed files did to them",
 		Run: func(ctx context.Context, c command.Call) (string, error) {
-			resp, err := k.Diff(ctx, c.Agent)
+			resp, err := k.DiffTurn(ctx, &squadv1.DiffTurnRequest{Agent: c.Agent})
 			return strings.TrimSuffix(report("Changed by", resp.GetTurn())+"\n\n"+resp.GetDiff(), "\n"), err
 		},
 	}, {
 		Name: "undo", Usage: "[force]", Summary: "take back the last turn that changed files; again for the one before",
-		Run: k.undo,
+		Run: k.runUndo,
 		Complete: func(c command.Call) []*squadv1.Completion {
 			if len(c.Args) > 0 {
 				return nil
@@ -55,12 +29,12 @@ func (k *Keeper) Commands() []command.Command {
 	}}
 }
 
-func (k *Keeper) undo(ctx context.Context, c command.Call) (string, error) {
+func (k *Keeper) runUndo(ctx context.Context, c command.Call) (string, error) {
 	force := strings.TrimPrefix(c.Arg(0), "--") == "force"
 	if len(c.Args) > 1 || len(c.Args) == 1 && !force {
 		return "", command.ErrUsage
 	}
-	resp, err := k.Undo(ctx, c.Agent, force)
+	resp, err := k.UndoTurn(ctx, &squadv1.UndoTurnRequest{Agent: c.Agent, Force: force})
 	if len(resp.GetTurn().GetChanges()) == 0 {
 		return "Passed over a turn that has no checkpoint. No file was touched.", err
 	}

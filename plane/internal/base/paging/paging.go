@@ -1,4 +1,4 @@
-// Package paging holds the API's paging rules.
+// Package paging has the API's paging rules.
 package paging
 
 import (
@@ -22,7 +22,7 @@ func Size(asked uint32, usual int) int {
 	return int(min(asked, Most))
 }
 
-// Token words a position as a page token.
+// Token returns the page token for a position.
 func Token(n uint64) string { return strconv.FormatUint(n, 10) }
 
 // Position reads a Token. The empty one is 0.

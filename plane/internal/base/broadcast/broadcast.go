@@ -1,5 +1,5 @@
 // Package broadcast wakes readers when something changes. Readers fetch the change themselves, so a
-// slow one never holds up a writer.
+// slow one never blocks a writer.
 package broadcast
 
 import (

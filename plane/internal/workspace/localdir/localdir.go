@@ -22,11 +22,7 @@ import (
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 	"github.com/squadplane/squad/sandbox/archive"
 	"github.com/squadplane/squad/sandbox/files/tree"
-	"github.com/squadplane/squad/sandbox/link"
 )
-
-// Dir is where an agent's folder is: the workspace itself, with any history in Dir/.git.
-const Dir = link.Workspace
 
 const maxSource = 8 << 10
 
@@ -37,8 +33,8 @@ func Source(tx *store.Tx, name string) (*squadv1.FolderSource, error) {
 	return sources.Get(tx, store.Name(name))
 }
 
-// Section tells an agent that was made from a folder how its work gets back there.
-func Section(tx *store.Tx, name string) (string, error) {
+// section tells an agent that was made from a folder how its work gets back there.
+func section(tx *store.Tx, name string) (string, error) {
 	if source, err := Source(tx, name); source == nil {
 		return "", err
 	}
@@ -55,30 +51,24 @@ type Deps struct {
 	Checkpoints *checkpoint.Keeper
 }
 
-// Service is FolderService.
-type Service struct {
+type service struct {
 	squadv1.UnimplementedFolderServiceServer
 	Deps
 }
 
 // New returns the service, and the part of the system prompt that says where the workspace came from.
 func New(deps Deps) feature.Feature {
-	s := &Service{Deps: deps}
+	s := &service{Deps: deps}
 	s.Agents.Hook(agent.Hooks{Purge: func(tx *store.Tx, name string) error { return sources.Delete(tx, store.Name(name)) }})
-	return feature.Feature{Section: feature.Section{Reveals: policy.Workspace, Text: Section}, Facts: []feature.Fact{{Label: "folder", Reveals: policy.Workspace, Tell: s.Describe}}, Service: s.Register}
+	return feature.Feature{
+		Section: feature.Section{Reveals: policy.Workspace, Text: section},
+		Facts:   []feature.Fact{{Label: "folder", Reveals: policy.Workspace, Tell: s.describe}},
+		Service: func(g *grpc.Server) { squadv1.RegisterFolderServiceServer(g, s) },
+	}
 }
 
-// Register serves FolderService.
-func (s *Service) Register(g *grpc.Server) { squadv1.RegisterFolderServiceServer(g, s) }
-
-// Has reports whether an agent was made from a folder, which is then at Dir in its sandbox.
-func (s *Service) Has(name string) (bool, error) {
-	source, err := store.Read(s.DB, func(tx *store.Tx) (*squadv1.FolderSource, error) { return Source(tx, name) })
-	return source != nil, err
-}
-
-// Describe says where an agent's folder came from, or is "".
-func (s *Service) Describe(name string) string {
+// describe says where an agent's folder came from, or is "".
+func (s *service) describe(name string) string {
 	source, err := s.source(name)
 	if err != nil {
 		return ""
@@ -86,7 +76,7 @@ func (s *Service) Describe(name string) string {
 	return source.GetPath() + " on " + source.GetHost()
 }
 
-func (s *Service) source(name string) (*squadv1.FolderSource, error) {
+func (s *service) source(name string) (*squadv1.FolderSource, error) {
 	source, err := store.Read(s.DB, func(tx *store.Tx) (*squadv1.FolderSource, error) { return Source(tx, name) })
 	if source == nil && err == nil {
 		err = fault.Precondition.New("%[1]s was not made from a folder (squad new NAME --from DIR); fetch its files with squad cp %[1]s:PATH .", name)
@@ -94,8 +84,8 @@ func (s *Service) source(name string) (*squadv1.FolderSource, error) {
 	return source, err
 }
 
-// ImportFolder makes an agent whose workspace holds a folder.
-func (s *Service) ImportFolder(stream squadv1.FolderService_ImportFolderServer) error {
+// ImportFolder makes an agent whose workspace is a copy of a folder.
+func (s *service) ImportFolder(stream squadv1.FolderService_ImportFolderServer) error {
 	first, err := stream.Recv()
 	if err != nil && !errors.Is(err, io.EOF) {
 		return err
@@ -123,7 +113,7 @@ func (s *Service) ImportFolder(stream squadv1.FolderService_ImportFolderServer) 
 	return stream.SendAndClose(&squadv1.ImportFolderResponse{Agent: s.Agents.Get(name)})
 }
 
-func (s *Service) unpack(ctx context.Context, name string, tar io.Reader) error {
+func (s *service) unpack(ctx context.Context, name string, tar io.Reader) error {
 	var head bytes.Buffer
 	if top, err := archive.Top(io.TeeReader(io.LimitReader(tar, chunk.Size), &head)); err != nil {
 		return fault.Invalid.New("%w", err)
@@ -144,7 +134,7 @@ func chunksOf(stream squadv1.FolderService_ImportFolderServer) io.Reader {
 }
 
 // GetFolder says where an agent's folder came from.
-func (s *Service) GetFolder(_ context.Context, req *squadv1.GetFolderRequest) (*squadv1.GetFolderResponse, error) {
+func (s *service) GetFolder(_ context.Context, req *squadv1.GetFolderRequest) (*squadv1.GetFolderResponse, error) {
 	name, err := s.Agents.Resolve(req.GetAgent())
 	if err != nil {
 		return nil, err
@@ -156,7 +146,7 @@ func (s *Service) GetFolder(_ context.Context, req *squadv1.GetFolderRequest) (*
 type response = squadv1.PullFolderResponse
 
 // PullFolder streams the files that differ from the base.
-func (s *Service) PullFolder(req *squadv1.PullFolderRequest, stream squadv1.FolderService_PullFolderServer) error {
+func (s *service) PullFolder(req *squadv1.PullFolderRequest, stream squadv1.FolderService_PullFolderServer) error {
 	found, err := s.GetFolder(stream.Context(), &squadv1.GetFolderRequest{Agent: req.GetAgent()})
 	if err != nil {
 		return err
@@ -174,7 +164,7 @@ func (s *Service) PullFolder(req *squadv1.PullFolderRequest, stream squadv1.Fold
 	return err
 }
 
-func (s *Service) send(stream squadv1.FolderService_PullFolderServer, name string, c checkpoint.Change) error {
+func (s *service) send(stream squadv1.FolderService_PullFolderServer, name string, c checkpoint.Change) error {
 	file := &squadv1.PulledFile{Path: []byte(c.Path), Base: versionOf(c.From), Now: versionOf(c.To)}
 	for _, e := range []tree.Entry{c.From, c.To} {
 		if lost := checkpoint.Lost(e); lost != "" {
@@ -210,7 +200,7 @@ func versionOf(e tree.Entry) *squadv1.FileVersion {
 }
 
 // MarkPulled moves the base forward.
-func (s *Service) MarkPulled(ctx context.Context, req *squadv1.MarkPulledRequest) (*squadv1.MarkPulledResponse, error) {
+func (s *service) MarkPulled(ctx context.Context, req *squadv1.MarkPulledRequest) (*squadv1.MarkPulledResponse, error) {
 	name, err := s.Agents.Resolve(req.GetAgent())
 	if err != nil {
 		return nil, err

@@ -51,7 +51,7 @@ func (p *pack) folder(id string) (*folder, error) {
 	return &folder{id, digest, entries}, err
 }
 
-// inside returns the id of what an entry holds, if it is a folder.
+// inside returns the id of what an entry contains, if it is a folder.
 func inside(e tree.Entry) string {
 	if e.Kind != tree.Folder {
 		return ""
@@ -81,7 +81,7 @@ type Change struct {
 	From, To tree.Entry
 }
 
-// same reports whether two entries are alike, leaving aside what folders hold.
+// same reports whether two entries are alike, leaving aside what folders contain.
 func same(a, b tree.Entry) bool {
 	switch {
 	case a.Kind != b.Kind || a.Kind != tree.Symlink && a.Mode != b.Mode:
@@ -117,7 +117,7 @@ func (p *pack) pairs(from, to string, fn func(name string, a, b tree.Entry) erro
 	return nil
 }
 
-// compare lists what differs between two snapshots, each folder before what it holds. Of ignored
+// compare lists what differs between two snapshots, each folder before what it contains. Of ignored
 // paths, only the loss is a change. hidden are the paths that were kept and are now ignored.
 func (p *pack) compare(from, to string) (changes []Change, hidden []string, _ error) {
 	var descend func(dir, from, to string, ignored bool) error
@@ -138,7 +138,7 @@ func (p *pack) compare(from, to string) (changes []Change, hidden []string, _ er
 				changes = append(changes, Change{at, a, b})
 			}
 			if a.Kind == tree.Folder && a.Skip != tree.Kept || b.Kind == tree.Folder && b.Skip == tree.Unreadable {
-				return nil // What it holds is not known.
+				return nil // What it contains is not known.
 			}
 			return descend(at, inside(a), inside(b), ignored)
 		})

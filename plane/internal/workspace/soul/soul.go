@@ -31,12 +31,12 @@ const (
 )
 
 type record struct {
-	// Taken is what the prompt is built from, and Seen what the sandbox last held, both by path.
+	// Taken is what the prompt is built from, and Seen what the sandbox last had, both by path.
 	Taken map[string]string `json:"taken"`
 	Seen  map[string]string `json:"seen"`
 	// Card shows the difference between them.
 	Card string `json:"card,omitempty"`
-	// Visitor is the origin of the last turn that had the run of the sandbox without being the
+	// Visitor is the origin of the last turn that could write to the sandbox and was not the
 	// operator's. Unchecked says that the files have not been looked at since that turn ended.
 	Visitor   string `json:"visitor,omitempty"`
 	Unchecked bool   `json:"unchecked,omitempty"`

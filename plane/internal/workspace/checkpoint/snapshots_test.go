@@ -15,9 +15,9 @@ import (
 	"github.com/squadplane/squad/sandbox/files/tree"
 )
 
-// bench is a shelf over a local folder.
+// bench keeps the snapshots of a local folder.
 type bench struct {
-	*shelf
+	*snapshots
 	t    *testing.T
 	dir  string
 	turn uint64
@@ -30,7 +30,7 @@ func newBench(t *testing.T) *bench {
 	db, err := store.Open(state)
 	b := &bench{t: t, dir: t.TempDir()}
 	b.must(err)
-	b.shelf = &shelf{agent: "scout", path: filepath.Join(state, "scout.pack"), db: db, guest: func(ctx context.Context, body io.Reader, receive func(io.Reader) error) error {
+	b.snapshots = &snapshots{agent: "scout", path: filepath.Join(state, "scout.pack"), db: db, guest: func(ctx context.Context, body io.Reader, receive func(io.Reader) error) error {
 		var out bytes.Buffer
 		if err := tree.Serve(ctx, b.dir, body, &out); err != nil {
 			return err
@@ -139,7 +139,7 @@ func TestThePackShedsOldTurnsAndSurvivesATornWrite(t *testing.T) {
 	b.sh("head -c 100 /dev/zero >> '" + b.path + "'")
 	b.must(b.load())
 	if b.must(b.undo()); b.sh("cat f") != "one\n" {
-		t.Error("the undo did not hold")
+		t.Error("the undo did not last")
 	}
 	if err := b.pack.copy(io.Discard, "missing"); !errors.Is(err, errDamaged) {
 		t.Error(err)

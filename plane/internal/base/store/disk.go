@@ -15,20 +15,20 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/fault"
 )
 
-// leastRoom is the free space below which HealthCheck fails.
-const leastRoom = 100 << 20
+// minFree is the free space below which HealthCheck fails.
+const minFree = 100 << 20
 
 // ErrFull means that a write found no room.
 var ErrFull = errors.New("there is no room left on the disk")
 
-// noRoom goes by the text, because bbolt does not wrap the errors of growing its file.
+// noRoom matches the error's text, because bbolt does not wrap the errors of growing its file.
 func noRoom(err error) bool {
 	return err != nil && slices.ContainsFunc([]syscall.Errno{syscall.ENOSPC, syscall.EDQUOT, syscall.EFBIG}, func(full syscall.Errno) bool {
 		return strings.HasSuffix(err.Error(), full.Error())
 	})
 }
 
-// Full words err if it says that there is no room in dir, and returns any other as it is.
+// Full turns a disk-full error into one that names dir and the fix. It returns any other as it is.
 func Full(dir string, err error) error {
 	if !noRoom(err) || fault.Of(err) != "" {
 		return err
@@ -38,7 +38,7 @@ func Full(dir string, err error) error {
 
 func (db *DB) dir() string { return filepath.Dir(db.bolt.Path()) }
 
-func (db *DB) refused(err error) error {
+func (db *DB) writeError(err error) error {
 	if noRoom(err) {
 		return Full(db.dir(), err)
 	}
@@ -47,14 +47,7 @@ func (db *DB) refused(err error) error {
 
 // HealthCheck makes a commit, and says how much room there is for more.
 func (db *DB) HealthCheck(context.Context) (string, error) {
-	err := db.Update(func(tx *Tx) error {
-		id, err := meta.Get(tx, identityKey)
-		if err != nil {
-			return err
-		}
-		return meta.Put(tx, identityKey, id)
-	})
-	if err != nil {
+	if err := db.Update(db.putIdentity); err != nil {
 		return "", err
 	}
 	info, err := os.Stat(db.bolt.Path())
@@ -66,7 +59,7 @@ func (db *DB) HealthCheck(context.Context) (string, error) {
 		return "", err
 	}
 	free := float64(disk.Bavail) * float64(disk.Bsize)
-	if free < leastRoom {
+	if free < minFree {
 		return "", fmt.Errorf("the disk that holds %s has only %s left, and turns wait when it is full; free some space", db.dir(), units.BytesSize(free))
 	}
 	return fmt.Sprintf("takes writes; %s, with %s free on its disk", units.BytesSize(float64(info.Size())), units.BytesSize(free)), nil

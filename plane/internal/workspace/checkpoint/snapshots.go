@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"sync"
@@ -11,9 +12,9 @@ import (
 )
 
 const (
-	// maxTurns and maxHeld bound an agent's checkpoints. The latest is always kept.
-	maxTurns = 50
-	maxHeld  = 2 << 30
+	// maxTurns and maxPackBytes bound an agent's checkpoints. The latest is always kept.
+	maxTurns     = 50
+	maxPackBytes = 2 << 30
 	// maxTracked bounds record.Tracked, which is written with every turn.
 	maxTracked = 2000
 	// slack is how much a pack may grow before anyone looks for what it no longer needs.
@@ -53,8 +54,8 @@ type checkpoint struct {
 	Problem string `json:"problem,omitempty"`
 }
 
-// shelf is one agent's snapshots. It is loaded only while the agent is busy.
-type shelf struct {
+// snapshots is one agent's pack and record. It is loaded only while the agent is busy.
+type snapshots struct {
 	agent, path string
 	db          *store.DB
 	guest       tree.Client
@@ -67,7 +68,7 @@ type shelf struct {
 	head map[string]*folder
 }
 
-func (s *shelf) load() error {
+func (s *snapshots) load() error {
 	if s.pack != nil {
 		return nil
 	}
@@ -75,9 +76,7 @@ func (s *shelf) load() error {
 	if err != nil {
 		return err
 	}
-	if rec == nil {
-		rec = &record{}
-	}
+	rec = cmp.Or(rec, &record{})
 	if s.pack, err = openPack(s.path); err != nil {
 		return err
 	}
@@ -96,15 +95,15 @@ func (s *shelf) load() error {
 	return nil
 }
 
-func (s *shelf) unload() {
+func (s *snapshots) unload() {
 	if s.pack != nil {
 		s.pack.file.Close()
 	}
 	s.pack, s.rec, s.head = nil, nil, nil
 }
 
-// save commits the record, once all that it names is on disk. also may be nil.
-func (s *shelf) save(also func(*store.Tx) error) error {
+// save commits the record, once the objects that it refers to are on disk. also may be nil.
+func (s *snapshots) save(also func(*store.Tx) error) error {
 	if err := s.pack.sync(); err != nil {
 		return err
 	}
@@ -118,14 +117,14 @@ func (s *shelf) save(also func(*store.Tx) error) error {
 
 // tidy drops what no snapshot needs, and the checkpoints that there is no room for. It looks only
 // when the pack has grown by half, so its cost is in step with what was written.
-func (s *shelf) tidy() error {
+func (s *snapshots) tidy() error {
 	if s.pack.end < s.rec.Tidied*3/2+slack {
 		return nil
 	}
 	m := marker{pack: s.pack, live: map[string]bool{}, opened: map[string]bool{}}
 	err := m.mark(s.rec.Head, s.rec.Open.Before, s.rec.Base, s.rec.Offered)
 	for i, c := range slices.Backward(s.rec.Turns) {
-		if m.size > maxHeld && i < len(s.rec.Turns)-1 {
+		if m.size > maxPackBytes && i < len(s.rec.Turns)-1 {
 			s.rec.Turns = s.rec.Turns[i+1:]
 			break
 		}
@@ -135,7 +134,7 @@ func (s *shelf) tidy() error {
 		return err
 	}
 	if m.size < s.pack.end*3/4 {
-		// The store must not be left naming what is about to go.
+		// The store must not be left referring to what is about to go.
 		if err := s.save(nil); err != nil {
 			return err
 		}
@@ -149,7 +148,7 @@ func (s *shelf) tidy() error {
 
 type marker struct {
 	pack *pack
-	// A file may hold the very bytes of a folder, so being live does not mean having been opened.
+	// A file may have the same bytes as a folder, so being live does not mean having been opened.
 	live, opened map[string]bool
 	size         int64
 }
@@ -160,8 +159,8 @@ func (m *marker) keep(id string) {
 	}
 }
 
-func (m *marker) mark(snapshots ...string) error {
-	for _, top := range snapshots {
+func (m *marker) mark(tops ...string) error {
+	for _, top := range tops {
 		err := m.pack.walk(".", top, func(_ string, f *folder) bool {
 			if m.opened[f.id] {
 				return false
