@@ -16,8 +16,8 @@ import (
 
 const homeTop = sandbox.HomeName + "/"
 
-// moved returns the header of a file, folder, hard link, symlink or pipe, moved from one folder to another and
-// owned by the agent. It refuses what a sandbox could not have made.
+// moved returns the header of a file, folder, hard link, symlink or pipe, moved from one folder to
+// another and owned by the agent. It refuses what a sandbox could not have made.
 func moved(h *tar.Header, from, to string) (*tar.Header, error) {
 	inside := true
 	move := func(name string) string {

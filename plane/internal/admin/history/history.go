@@ -53,6 +53,7 @@ type Deps struct {
 // history manages every agent's conversations.
 type history struct {
 	squadv1.UnimplementedConversationServiceServer
+	agent.Scoped
 	Deps
 	due broadcast.Signal
 }

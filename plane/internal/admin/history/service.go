@@ -14,10 +14,7 @@ import (
 )
 
 func (h *history) ListEntries(_ context.Context, req *squadv1.ListEntriesRequest) (*squadv1.ListEntriesResponse, error) {
-	name, err := h.Agents.Resolve(req.GetAgent())
-	if err != nil {
-		return nil, err
-	}
+	name := req.GetAgent()
 	return store.Read(h.DB, func(tx *store.Tx) (*squadv1.ListEntriesResponse, error) {
 		head, err := conversation.Head(tx, name)
 		if err != nil {
@@ -78,15 +75,11 @@ func (h *history) WatchConversation(req *squadv1.WatchConversationRequest, strea
 }
 
 func (h *history) ListConversations(_ context.Context, req *squadv1.ListConversationsRequest) (*squadv1.ListConversationsResponse, error) {
-	name, err := h.Agents.Resolve(req.GetAgent())
-	if err != nil {
-		return nil, err
-	}
 	before, err := paging.Position(req.GetPageToken())
 	if err != nil {
 		return nil, err
 	}
-	list, more, err := h.list(name, strings.TrimSpace(req.GetQuery()), before, paging.Size(req.GetPageSize(), 50))
+	list, more, err := h.list(req.GetAgent(), strings.TrimSpace(req.GetQuery()), before, paging.Size(req.GetPageSize(), 50))
 	resp := &squadv1.ListConversationsResponse{Conversations: list}
 	if more {
 		resp.NextPageToken = paging.Token(list[len(list)-1].GetId())
@@ -95,19 +88,11 @@ func (h *history) ListConversations(_ context.Context, req *squadv1.ListConversa
 }
 
 func (h *history) OpenConversation(ctx context.Context, req *squadv1.OpenConversationRequest) (*squadv1.OpenConversationResponse, error) {
-	name, err := h.Agents.Resolve(req.GetAgent())
-	if err != nil {
-		return nil, err
-	}
-	id, err := h.open(ctx, name, req.GetConversation())
+	id, err := h.open(ctx, req.GetAgent(), req.GetConversation())
 	return &squadv1.OpenConversationResponse{Conversation: id}, err
 }
 
 func (h *history) ClearConversation(ctx context.Context, req *squadv1.ClearConversationRequest) (*squadv1.ClearConversationResponse, error) {
-	name, err := h.Agents.Resolve(req.GetAgent())
-	if err != nil {
-		return nil, err
-	}
-	id, err := h.clear(ctx, name)
+	id, err := h.clear(ctx, req.GetAgent())
 	return &squadv1.ClearConversationResponse{Conversation: id}, err
 }

@@ -34,13 +34,8 @@ func check(s *squadv1.Settings) error {
 func commands() []command.Command {
 	return []command.Command{{
 		Name: "config", Usage: "[" + strings.Join(show.ConfigSections(), "|") + "]", Summary: "the whole plane's screen: its models, keys and reach",
-		Run: refuse("/config opens a screen of the console, which is `squad` with no arguments; in a script, use `squad config`"),
-		Complete: func(c command.Call) []*squadv1.Completion {
-			if len(c.Args) > 0 {
-				return nil
-			}
-			return command.Words(show.ConfigSections()...)
-		},
+		Run:      refuse("/config opens a screen of the console, which is `squad` with no arguments; in a script, use `squad config`"),
+		Complete: command.OneOf(show.ConfigSections()...),
 	}, {
 		Name: "quit", Summary: "close the console; the agents carry on",
 		Run: refuse("/quit closes a console or a chat, and this is neither"),

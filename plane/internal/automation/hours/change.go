@@ -28,8 +28,7 @@ func (c change) empty() bool { return c.Enabled == nil && c.TimeZone == "" && le
 
 // after returns what a rota would become, or why it can't.
 func (c change) after(old *squadv1.RotaSettings) (*squadv1.RotaSettings, error) {
-	s := &squadv1.RotaSettings{}
-	proto.Merge(s, old)
+	s := cmp.Or(proto.CloneOf(old), &squadv1.RotaSettings{})
 	if c.Enabled != nil {
 		s.Enabled = c.Enabled
 	}
@@ -125,12 +124,7 @@ func (r *Rota) command() command.Command {
 			}
 			return r.apply(edit)
 		},
-		Complete: func(c command.Call) []*squadv1.Completion {
-			if len(c.Args) > 0 {
-				return nil
-			}
-			return command.Words("on", "off", "zone", "mon-fri", "sat-sun")
-		},
+		Complete: command.OneOf("on", "off", "zone", "mon-fri", "sat-sun"),
 	}
 }
 
@@ -156,12 +150,7 @@ func (r *Rota) tool() *tool.Tool {
 			_, err := outcome(c)
 			return c, err
 		},
-		EffectsOf: func(_ policy.Turn, c change) (e policy.Effects) {
-			if !c.empty() {
-				e.Least = policy.Confirm
-			}
-			return e
-		},
+		EffectsOf: func(_ policy.Turn, c change) policy.Effects { return policy.ConfirmIf(!c.empty()) },
 		Run: func(_ context.Context, _ tool.Call, c change) (tool.Result, error) {
 			said, err := r.apply(c)
 			return tool.Result{Text: said}, err

@@ -104,11 +104,8 @@ func (ts *Triggers) newTool() *tool.Tool {
 			return r.Action + " " + r.Name
 		},
 		Pin: ts.pin,
-		EffectsOf: func(_ policy.Turn, r request) (e policy.Effects) {
-			if r.Action != "list" && r.Action != "show" {
-				e.Least = policy.Confirm
-			}
-			return e
+		EffectsOf: func(_ policy.Turn, r request) policy.Effects {
+			return policy.ConfirmIf(r.Action != "list" && r.Action != "show")
 		},
 		Run: func(_ context.Context, call tool.Call, r request) (tool.Result, error) {
 			switch r.Action {

@@ -14,28 +14,16 @@ func (ts *Triggers) SaveTrigger(_ context.Context, req *squadv1.SaveTriggerReque
 
 // ListTriggers implements TriggerService.
 func (ts *Triggers) ListTriggers(_ context.Context, req *squadv1.ListTriggersRequest) (*squadv1.ListTriggersResponse, error) {
-	name, err := ts.Agents.Resolve(req.GetAgent())
-	if err != nil {
-		return nil, err
-	}
-	all, err := ts.List(name)
+	all, err := ts.List(req.GetAgent())
 	return &squadv1.ListTriggersResponse{Triggers: all}, err
 }
 
 // PauseTrigger implements TriggerService.
 func (ts *Triggers) PauseTrigger(_ context.Context, req *squadv1.PauseTriggerRequest) (*squadv1.PauseTriggerResponse, error) {
-	name, err := ts.Agents.Resolve(req.GetAgent())
-	if err != nil {
-		return nil, err
-	}
-	return &squadv1.PauseTriggerResponse{}, ts.pause(name, req.GetName(), req.GetPaused())
+	return &squadv1.PauseTriggerResponse{}, ts.pause(req.GetAgent(), req.GetName(), req.GetPaused())
 }
 
 // DeleteTrigger implements TriggerService.
 func (ts *Triggers) DeleteTrigger(_ context.Context, req *squadv1.DeleteTriggerRequest) (*squadv1.DeleteTriggerResponse, error) {
-	name, err := ts.Agents.Resolve(req.GetAgent())
-	if err != nil {
-		return nil, err
-	}
-	return &squadv1.DeleteTriggerResponse{}, ts.delete(name, req.GetName())
+	return &squadv1.DeleteTriggerResponse{}, ts.delete(req.GetAgent(), req.GetName())
 }

@@ -80,6 +80,7 @@ type Deps struct {
 // Triggers keeps every agent's triggers. Call AddSource only before the plane starts.
 type Triggers struct {
 	squadv1.UnimplementedTriggerServiceServer
+	agent.Scoped
 	Deps
 	Feature feature.Feature
 	sources map[string]Source

@@ -73,6 +73,8 @@ func (p pattern) hasPort(port string) bool {
 	return p.port == port || p.port == "" && (port == "443" || port == "80")
 }
 
+func (p pattern) hasAddress(t Target) bool { return p.hasHost(t.Host) && p.hasPort(t.Port) }
+
 // registrable reports whether strangers can register a name that matches.
 func (p pattern) registrable() bool {
 	domain, wild := strings.CutPrefix(p.host, "*.")

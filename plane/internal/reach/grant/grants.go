@@ -192,25 +192,20 @@ const (
 
 // Mode says how an agent's connection to a host and port is treated. A key or a rule for the host
 // wins over a tunnel, which would get round it.
-func (g *Grants) Mode(agent string, t Target) Mode {
-	mode, _ := g.mode(agent, t)
-	return mode
-}
-
-func (g *Grants) mode(agent string, t Target) (mode Mode, private bool) {
+func (g *Grants) Mode(agent string, t Target) (mode Mode) {
 	if slices.ContainsFunc(g.rules, func(r Rule) bool { return r.Watches(agent, t) }) {
-		return Inspected, false
+		return Inspected
 	}
 	for _, grant := range g.of(agent) {
 		switch {
-		case !grant.hasHost(t.Host) || !grant.hasPort(t.Port):
+		case !grant.hasAddress(t):
 		case grant.Key != "":
-			return Inspected, false
+			return Inspected
 		case grant.Tunnel:
-			mode, private = Tunnelled, private || grant.Private
+			mode = Tunnelled
 		default:
 			mode = max(mode, Inspected)
 		}
 	}
-	return mode, private
+	return mode
 }

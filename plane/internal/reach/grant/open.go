@@ -11,6 +11,7 @@ import (
 
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/core/dialer"
+	"github.com/squadplane/squad/plane/internal/core/settings"
 	"github.com/squadplane/squad/proto/show"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
@@ -105,9 +106,6 @@ func (g *Grants) Open(o Opening) (opened []*Grant, err error) {
 	}
 	err = g.Settings.Update(func(next *squadv1.Settings) error {
 		have, err := compileAll(next)
-		if next.Grants == nil {
-			next.Grants = map[string]*squadv1.GrantSettings{}
-		}
 		for _, want := range wanted {
 			i := slices.IndexFunc(have, want.same)
 			if i < 0 {
@@ -120,7 +118,8 @@ func (g *Grants) Open(o Opening) (opened []*Grant, err error) {
 			} else if i < 0 || !want.serves(o.Agent) {
 				want.agents = append(want.agents, o.Agent)
 			}
-			next.Grants[want.Name], opened = want.settings(), append(opened, want)
+			settings.Put(&next.Grants, want.Name, want.settings())
+			opened = append(opened, want)
 		}
 		return err
 	})

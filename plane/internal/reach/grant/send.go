@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/squadplane/squad/plane/internal/core/dialer"
@@ -143,7 +144,8 @@ func refusalFor(t Target, err error) error {
 
 // Tunnel connects to a host and port whose mode is Tunnelled, or returns a *Refusal.
 func (g *Grants) Tunnel(ctx context.Context, agent string, t Target) (conn net.Conn, err error) {
-	if mode, private := g.mode(agent, t); mode == Tunnelled {
+	if g.Mode(agent, t) == Tunnelled {
+		private := slices.ContainsFunc(g.of(agent), func(grant *Grant) bool { return grant.hasAddress(t) && grant.Tunnel && grant.Private })
 		conn, err = g.Network.Dial(ctx, t.Address(), addresses(private))
 	} else {
 		err = Refuse(NoHost, "no grant opens a tunnel to %s", t.Address())

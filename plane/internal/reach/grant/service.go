@@ -6,14 +6,6 @@ import (
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
-// whom leaves an empty name empty, for every agent.
-func (g *Grants) whom(name string) (string, error) {
-	if name == "" {
-		return "", nil
-	}
-	return g.Agents.Resolve(name)
-}
-
 func (g *Grants) messages(list []*Grant) []*squadv1.Grant {
 	out := make([]*squadv1.Grant, len(list))
 	for i, grant := range list {
@@ -24,7 +16,7 @@ func (g *Grants) messages(list []*Grant) []*squadv1.Grant {
 
 // ListGrants implements ReachService.
 func (g *Grants) ListGrants(_ context.Context, req *squadv1.ListGrantsRequest) (*squadv1.ListGrantsResponse, error) {
-	agent, err := g.whom(req.GetAgent())
+	agent, err := g.Agents.ResolveOptional(req.GetAgent())
 	list := g.all()
 	if agent != "" {
 		list = g.of(agent)
@@ -34,7 +26,7 @@ func (g *Grants) ListGrants(_ context.Context, req *squadv1.ListGrantsRequest) (
 
 // OpenGrant implements ReachService.
 func (g *Grants) OpenGrant(_ context.Context, req *squadv1.OpenGrantRequest) (*squadv1.OpenGrantResponse, error) {
-	agent, err := g.whom(req.GetAgent())
+	agent, err := g.Agents.ResolveOptional(req.GetAgent())
 	if err != nil {
 		return nil, err
 	}
@@ -44,7 +36,7 @@ func (g *Grants) OpenGrant(_ context.Context, req *squadv1.OpenGrantRequest) (*s
 
 // CloseGrant implements ReachService.
 func (g *Grants) CloseGrant(_ context.Context, req *squadv1.CloseGrantRequest) (*squadv1.CloseGrantResponse, error) {
-	agent, err := g.whom(req.GetAgent())
+	agent, err := g.Agents.ResolveOptional(req.GetAgent())
 	if err != nil {
 		return nil, err
 	}

@@ -72,6 +72,7 @@ type Deps struct {
 // ports is the list, and the clients attached to it.
 type ports struct {
 	squadv1.UnimplementedServeServiceServer
+	agent.Scoped
 	Deps
 	// listed fires when the list changes, and reported when the clients or their reports do.
 	listed, reported broadcast.Signal

@@ -36,11 +36,7 @@ func (p *ports) StopPort(_ context.Context, req *squadv1.StopPortRequest) (*squa
 }
 
 func (p *ports) ListPorts(ctx context.Context, req *squadv1.ListPortsRequest) (*squadv1.ListPortsResponse, error) {
-	name, err := p.Agents.Resolve(req.GetAgent())
-	if err != nil {
-		return nil, err
-	}
-	return &squadv1.ListPortsResponse{Ports: p.list(ctx, name)}, nil
+	return &squadv1.ListPortsResponse{Ports: p.list(ctx, req.GetAgent())}, nil
 }
 
 func (p *ports) AttachPorts(stream squadv1.ServeService_AttachPortsServer) error {
@@ -52,10 +48,8 @@ func (p *ports) AttachPorts(stream squadv1.ServeService_AttachPortsServer) error
 		return fault.Invalid.New("the first request of AttachPorts must be its start")
 	}
 	c := &client{}
-	if name := first.GetStart().GetAgent(); name != "" {
-		if c.agent, err = p.Agents.Resolve(name); err != nil {
-			return err
-		}
+	if c.agent, err = p.Agents.ResolveOptional(first.GetStart().GetAgent()); err != nil {
+		return err
 	}
 	defer p.attach(c)()
 	ctx, leave := context.WithCancelCause(stream.Context())

@@ -198,10 +198,7 @@ func (r *Repos) give(agent, typed string, branches []string, issues bool) (repo 
 			why := fmt.Sprintf("%s needs a token that can read and write its contents and pull requests. The plane keeps it; %s never sees it.", repo.Name, agent)
 			return &command.NeedSecret{Name: repo.Key, Why: why}
 		}
-		if own.Repos == nil {
-			own.Repos = map[string]*squadv1.RepoSettings{}
-		}
-		own.Repos[entry] = s
+		settings.Put(&own.Repos, entry, s)
 		return nil
 	})
 	return repo, err

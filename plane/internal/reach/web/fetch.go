@@ -39,10 +39,8 @@ func (w *web) fetchTool() *tool.Tool {
 	})
 }
 
-func (w *web) effects(t policy.Turn, args fetchArgs) (e policy.Effects) {
-	if w.needs(t, args) != nil {
-		e.Least = policy.Confirm
-	}
+func (w *web) effects(t policy.Turn, args fetchArgs) policy.Effects {
+	e := policy.ConfirmIf(w.needs(t, args) != nil)
 	if a, err := parseAddress(args.URL); err == nil {
 		if _, private := w.Grants.Decides(t.Agent, a.url()); private || args.Private || dialer.PlainlyPrivate(a.Host) {
 			e.Reads = policy.Keys

@@ -62,6 +62,7 @@ type Deps struct {
 // Keeper keeps every agent's checkpoints.
 type Keeper struct {
 	squadv1.UnimplementedWorkspaceServiceServer
+	agent.Scoped
 	Deps
 	Feature feature.Feature
 

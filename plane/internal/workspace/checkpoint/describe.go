@@ -118,10 +118,7 @@ func (k *Keeper) modelHost(name string) string {
 
 // DiffTurn shows what the last turn that changed files did to them.
 func (k *Keeper) DiffTurn(ctx context.Context, req *squadv1.DiffTurnRequest) (*squadv1.DiffTurnResponse, error) {
-	name, err := k.Agents.Resolve(req.GetAgent())
-	if err != nil {
-		return nil, err
-	}
+	name := req.GetAgent()
 	resp := &squadv1.DiffTurnResponse{}
 	return resp, k.use(ctx, name, func(s *snapshots) error {
 		c, changes, err := s.last()

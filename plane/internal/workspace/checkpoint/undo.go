@@ -34,12 +34,9 @@ func (s *snapshots) last() (checkpoint, []Change, error) {
 // UndoTurn takes back the last turn that changed files. With force it discards later edits to those
 // files, and gives up on any that cannot be put back.
 func (k *Keeper) UndoTurn(ctx context.Context, req *squadv1.UndoTurnRequest) (*squadv1.UndoTurnResponse, error) {
-	name, err := k.Agents.Resolve(req.GetAgent())
-	if err != nil {
-		return nil, err
-	}
+	name := req.GetAgent()
 	resp, force := &squadv1.UndoTurnResponse{}, req.GetForce()
-	err = k.between(ctx, name, func(ctx context.Context, s *snapshots) error {
+	err := k.between(ctx, name, func(ctx context.Context, s *snapshots) error {
 		c, changes, err := s.last()
 		if err != nil && (!force || len(s.rec.Turns) == 0) {
 			return err

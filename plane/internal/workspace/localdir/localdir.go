@@ -53,6 +53,7 @@ type Deps struct {
 
 type service struct {
 	squadv1.UnimplementedFolderServiceServer
+	agent.Scoped
 	Deps
 }
 
@@ -135,10 +136,7 @@ func chunksOf(stream squadv1.FolderService_ImportFolderServer) io.Reader {
 
 // GetFolder says where an agent's folder came from.
 func (s *service) GetFolder(_ context.Context, req *squadv1.GetFolderRequest) (*squadv1.GetFolderResponse, error) {
-	name, err := s.Agents.Resolve(req.GetAgent())
-	if err != nil {
-		return nil, err
-	}
+	name := req.GetAgent()
 	source, err := s.source(name)
 	return &squadv1.GetFolderResponse{Agent: name, Source: source}, err
 }
@@ -147,11 +145,13 @@ type response = squadv1.PullFolderResponse
 
 // PullFolder streams the files that differ from the base.
 func (s *service) PullFolder(req *squadv1.PullFolderRequest, stream squadv1.FolderService_PullFolderServer) error {
-	found, err := s.GetFolder(stream.Context(), &squadv1.GetFolderRequest{Agent: req.GetAgent()})
+	name, err := s.Agents.Resolve(req.GetAgent())
+	if err == nil {
+		_, err = s.source(name)
+	}
 	if err != nil {
 		return err
 	}
-	name := found.GetAgent()
 	offer, err := s.Checkpoints.SinceBase(stream.Context(), name)
 	if err != nil {
 		return err
@@ -201,13 +201,9 @@ func versionOf(e tree.Entry) *squadv1.FileVersion {
 
 // MarkPulled moves the base forward.
 func (s *service) MarkPulled(ctx context.Context, req *squadv1.MarkPulledRequest) (*squadv1.MarkPulledResponse, error) {
-	name, err := s.Agents.Resolve(req.GetAgent())
-	if err != nil {
-		return nil, err
-	}
 	paths := make([]string, len(req.GetPaths()))
 	for i, p := range req.GetPaths() {
 		paths[i] = string(p)
 	}
-	return &squadv1.MarkPulledResponse{}, s.Checkpoints.AdvanceBase(ctx, name, req.GetVersion(), paths)
+	return &squadv1.MarkPulledResponse{}, s.Checkpoints.AdvanceBase(ctx, req.GetAgent(), req.GetVersion(), paths)
 }
