@@ -6,7 +6,7 @@ import (
 	"runtime/debug"
 )
 
-// Recover, when deferred, turns a panic into an error, so that a bug in one tool fails only that call.
+// Recover turns a panic into an error, so that a bug in one tool fails only that call. Defer it.
 func Recover(err *error) {
 	if cause := recover(); cause != nil {
 		slog.Error("recovered from a panic", "cause", cause, "stack", string(debug.Stack()))
