@@ -85,7 +85,7 @@ func (p *Plane) InstallAll(runtime sandbox.Runtime, restart func()) error {
 		boxes.Feature,
 		souls.Feature,
 		shell.New(shell.Deps{Agents: p.Agents, Boxes: boxes, Watcher: souls}),
-		memory.New(p.DB, p.Agents).Feature,
+		memory.New(p.DB, p.Agents),
 		code.New(code.Deps{DB: p.DB, Settings: p.Settings, Boxes: boxes}),
 		checkpoints.Feature,
 		localdir.New(localdir.Deps{DB: p.DB, Agents: p.Agents, Boxes: boxes, Checkpoints: checkpoints}),

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 	"text/tabwriter"
+	"unicode"
 
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/core/policy"
@@ -31,6 +32,11 @@ func (c Call) Arg(i int) string {
 		return ""
 	}
 	return strings.ToLower(c.Args[i])
+}
+
+// AfterVerb returns the text that follows the first word, as it was typed.
+func (c Call) AfterVerb() string {
+	return strings.TrimSpace(strings.TrimLeftFunc(c.Rest, func(r rune) bool { return !unicode.IsSpace(r) }))
 }
 
 // ErrUsage is returned by Run, and replaced with the command's usage.

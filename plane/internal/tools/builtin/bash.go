@@ -41,14 +41,14 @@ func (k kit) bashTool() *tool.Tool {
 			}
 			return e
 		},
-		Refine:  counts("timeout_seconds"),
+		Refine:  nonNegative("timeout_seconds"),
 		Summary: func(a bashArgs) string { return a.Command },
 		Run: func(ctx context.Context, call tool.Call, a bashArgs) (tool.Result, error) {
 			if strings.ContainsRune(a.Command, 0) {
 				return tool.Result{}, errors.New(`a command cannot hold a NUL byte; make one with printf '\0'`)
 			}
 			box := k.boxes.Box(call.Agent)
-			// Up to here, a failure is sure to mean that nothing ran.
+			// The sandbox is started first, so that a failure to start is known to have run nothing.
 			if err := box.Ready(ctx); err != nil {
 				return tool.Result{}, err
 			}

@@ -1,4 +1,4 @@
-// Package builtin holds the tools that every agent has: a shell, and its own files. All their work
+// Package builtin has the tools that every agent gets: a shell, and its own files. All their work
 // is done inside the agent's sandbox.
 package builtin
 
@@ -21,7 +21,8 @@ func New(boxes *sandboxes.Boxes, grants Grants) feature.Feature {
 	return feature.Feature{Tools: []*tool.Tool{k.bashTool(), k.readTool(), k.writeTool(), k.editTool(), k.lsTool(), k.grepTool()}}
 }
 
-// Grants is what a sandbox can reach.
+// Grants says whether an agent's sandbox can reach something private, such as a host that is sent a
+// key.
 type Grants interface{ HasPrivate(agent string) bool }
 
 type kit struct {
@@ -29,8 +30,8 @@ type kit struct {
 	grants Grants
 }
 
-// counts makes these arguments whole numbers from zero, which means the same as leaving one out.
-func counts(names ...string) func(*jsonschema.Schema) {
+// nonNegative gives these arguments a minimum of zero, which means the same as leaving one out.
+func nonNegative(names ...string) func(*jsonschema.Schema) {
 	return func(s *jsonschema.Schema) {
 		for _, name := range names {
 			s.Properties[name].Minimum = new(0.0)

@@ -88,7 +88,7 @@ func (k kit) grep(ctx context.Context, call tool.Call, a grepArgs) (tool.Result,
 	return tool.Result{Text: out}, nil
 }
 
-// fit writes a line for each item, for as many as fit a page.
+// fit writes a line for each item, until the page is full.
 func fit[T any](items []T, line func(T) string) (page string, shown int) {
 	var out strings.Builder
 	for _, item := range items {

@@ -28,7 +28,7 @@ func (k kit) readTool() *tool.Tool {
 		Description: "Read a text file, or look at a PNG, JPEG, GIF or WebP image. A long file comes in pages, " +
 			"each saying how to get the next. In all file tools, paths start at ~/workspace and must stay inside ~.",
 		Effects: policy.Effects{Reads: policy.Workspace},
-		Refine:  counts("offset", "limit", "column"),
+		Refine:  nonNegative("offset", "limit", "column"),
 		Summary: func(a readArgs) string {
 			if a.Offset > 1 {
 				return fmt.Sprintf("%s from line %d", a.Path, a.Offset)

@@ -1,4 +1,4 @@
-// Package levels holds the commands that show and move tools' levels.
+// Package levels has /tools and /exec, which show and change the levels of an agent's tools.
 package levels
 
 import (
@@ -30,13 +30,7 @@ func New(gate *tool.Gate, cfg *settings.Store) feature.Feature {
 		Run: l.tools, Complete: l.complete,
 	}, {
 		Name: "exec", Usage: "[on|off]", Summary: "give it the shell tool, or take that away",
-		Run: l.exec,
-		Complete: func(c command.Call) []*squadv1.Completion {
-			if len(c.Args) > 0 {
-				return nil
-			}
-			return command.Words("on", "off")
-		},
+		Run: l.exec, Complete: command.OneOf("on", "off"),
 	}}}
 }
 
@@ -88,10 +82,7 @@ func (l levels) set(agent string, t *tool.Tool, level string) error {
 			delete(own.Tools, t.Name)
 			return nil
 		}
-		if own.Tools == nil {
-			own.Tools = map[string]string{}
-		}
-		own.Tools[t.Name] = level
+		settings.Put(&own.Tools, t.Name, level)
 		_, err := policy.ParseLevel(level)
 		return err
 	})

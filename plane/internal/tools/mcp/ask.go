@@ -12,14 +12,16 @@ import (
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
+// The effects that an ask can have.
 var (
 	harmless = policy.Effects{}
 	adjusts  = policy.Effects{Adjusts: true}
 	widens   = policy.Effects{Adjusts: true, Least: policy.Confirm}
 )
 
-// effects says what an agent's ask would do. Nothing may give it a way out that the operator has not.
-func (s *Shelf) effects(c command.Call) (policy.Effects, error) {
+// effects says what an agent's /mcp ask would do. One that opens a new way out of the sandbox needs
+// a card.
+func (s *shelf) effects(c command.Call) (policy.Effects, error) {
 	switch verb := c.Arg(0); verb {
 	case "":
 		return harmless, nil
@@ -32,21 +34,21 @@ func (s *Shelf) effects(c command.Call) (policy.Effects, error) {
 	case "login":
 		return adjusts, s.checkLogin(c)
 	}
-	l, err := s.latest(c.Arg(0))
-	if err != nil || s.holds(c.Agent, l.server) {
+	conn, err := s.latest(c.Arg(0))
+	if err != nil || s.has(c.Agent, conn.server) {
 		return harmless, nil // running it changes nothing
 	}
 	// The login may come later, so a server that wants one counts as having it.
-	account := s.tokens.has(l.server) || len(secretsOf(l.def)) > 0 || len(l.def.GetHeaders()) > 0 ||
-		strings.Contains(l.def.GetUrl(), "?") || l.view().state == squadv1.McpState_MCP_STATE_NEEDS_LOGIN
-	if account || l.def.GetCommand() != "" || l.def.GetApproved() {
+	account := s.tokens.has(conn.server) || len(secretsOf(conn.def)) > 0 || len(conn.def.GetHeaders()) > 0 ||
+		strings.Contains(conn.def.GetUrl(), "?") || conn.view().state == squadv1.McpState_MCP_STATE_NEEDS_LOGIN
+	if account || conn.def.GetCommand() != "" || conn.def.GetApproved() {
 		return widens, nil
 	}
 	return adjusts, nil
 }
 
-func (s *Shelf) effectsOfAdd(c command.Call) (policy.Effects, error) {
-	if _, ok := file(c); ok {
+func (s *shelf) effectsOfAdd(c command.Call) (policy.Effects, error) {
+	if addsFile(c) {
 		return harmless, errors.New("an ask adds one server, as /mcp add NAME URL")
 	}
 	name, def, err := parseAdd(c)
@@ -58,7 +60,7 @@ func (s *Shelf) effectsOfAdd(c command.Call) (policy.Effects, error) {
 	case s.Settings.Current().GetMcp()[name] != nil:
 		return harmless, fmt.Errorf("%s is on the shelf already, and an ask cannot replace it", name)
 	case def.GetCommand() != "":
-		// It would run whatever /exec says, and write in every later prompt.
+		// A command server runs even after /exec off, and puts its words in every later prompt.
 		return widens, nil
 	}
 	if u, err := url.Parse(def.GetUrl()); err == nil {
@@ -69,17 +71,17 @@ func (s *Shelf) effectsOfAdd(c command.Call) (policy.Effects, error) {
 	return adjusts, nil
 }
 
-func (s *Shelf) checkLogin(c command.Call) error {
-	l, err := s.latest(c.Arg(1))
+func (s *shelf) checkLogin(c command.Call) error {
+	conn, err := s.latest(c.Arg(1))
 	switch {
 	case pasted(c):
 		return errors.New("only the operator can finish a login")
 	case err != nil:
 		return nil // running it says which there are
-	case !s.holds(c.Agent, l.server):
-		return fmt.Errorf("it does not hold %s", l.server)
-	case s.tokens.has(l.server) && l.view().state != squadv1.McpState_MCP_STATE_NEEDS_LOGIN:
-		return fmt.Errorf("%s is logged in to already", l.server)
+	case !s.has(c.Agent, conn.server):
+		return fmt.Errorf("it does not hold %s", conn.server)
+	case s.tokens.has(conn.server) && conn.view().state != squadv1.McpState_MCP_STATE_NEEDS_LOGIN:
+		return fmt.Errorf("%s is logged in to already", conn.server)
 	}
 	return nil
 }

@@ -16,14 +16,11 @@ import (
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
-// shelve puts servers on the shelf, all or none, and gives them to an agent if one is named. No
-// credential in them reaches the settings: the notes say what became of each.
-func (s *Shelf) shelve(servers map[string]*squadv1.McpServerSettings, agent string, replace bool) (notes []string, _ error) {
+// shelve puts servers on the shelf, all or none, and gives them to an agent if one is named.
+// Credentials in them are kept out of the settings, and the notes say what became of each.
+func (s *shelf) shelve(servers map[string]*squadv1.McpServerSettings, agent string, replace bool) (notes []string, _ error) {
 	lifted := map[string]string{}
 	err := s.Settings.Update(func(next *squadv1.Settings) error {
-		if next.Mcp == nil {
-			next.Mcp = map[string]*squadv1.McpServerSettings{}
-		}
 		for _, name := range slices.Sorted(maps.Keys(servers)) {
 			def, found := withoutSecrets(servers[name])
 			if len(found) > 0 {
@@ -41,7 +38,8 @@ func (s *Shelf) shelve(servers map[string]*squadv1.McpServerSettings, agent stri
 				return fault.Exists.New("another server called %[1]s is on the shelf; pick another name, or remove that one with /mcp forget %[1]s", name)
 			}
 			if old == nil {
-				// A server that was unset by hand leaves these, and its namesake must not inherit them.
+				// A server that was removed with `squad config` leaves its login, which a new one of that name
+				// must not inherit.
 				if err := s.tokens.forget(name); err != nil {
 					return err
 				}
@@ -49,7 +47,8 @@ func (s *Shelf) shelve(servers map[string]*squadv1.McpServerSettings, agent stri
 			if target(old) != target(def) {
 				clearLevels(next, name)
 			}
-			if next.Mcp[name] = def; agent != "" {
+			settings.Put(&next.Mcp, name, def)
+			if agent != "" {
 				give(next, agent, name)
 			}
 		}
@@ -65,7 +64,7 @@ func (s *Shelf) shelve(servers map[string]*squadv1.McpServerSettings, agent stri
 }
 
 // importFile is shelve for a file of servers, whose names it returns.
-func (s *Shelf) importFile(file []byte, agent string, replace bool) (names, notes []string, _ error) {
+func (s *shelf) importFile(file []byte, agent string, replace bool) (names, notes []string, _ error) {
 	servers, notes, err := readFile(file)
 	if err != nil {
 		return nil, nil, err
@@ -93,7 +92,7 @@ func clearLevels(next *squadv1.Settings, server string) {
 }
 
 // take gives an agent a server from the shelf, and checks it.
-func (s *Shelf) take(ctx context.Context, agent, server string) (*squadv1.McpServer, error) {
+func (s *shelf) take(ctx context.Context, agent, server string) (*squadv1.McpServer, error) {
 	err := s.Settings.Update(func(next *squadv1.Settings) error {
 		server, _, err := find(next, server)
 		give(next, agent, server)
@@ -105,20 +104,20 @@ func (s *Shelf) take(ctx context.Context, agent, server string) (*squadv1.McpSer
 	return s.inspect(ctx, agent, server)
 }
 
-func (s *Shelf) drop(agent, server string) error {
+func (s *shelf) drop(agent, server string) error {
 	return s.Settings.UpdateWith(func(next *squadv1.Settings) (err error) {
 		if server, _, err = find(next, server); err != nil {
 			return err
 		}
-		if !s.holds(agent, server) {
+		if !s.has(agent, server) {
 			return fault.Precondition.New("%s does not hold %s", agent, server)
 		}
 		takeBack(next.GetAgents()[agent], server)
 		return nil
-	}, func(tx *store.Tx) error { return listings.Delete(tx, holding{agent, server}.key()) })
+	}, func(tx *store.Tx) error { return listings.Delete(tx, assignment{agent, server}.key()) })
 }
 
-func (s *Shelf) forget(server string) error {
+func (s *shelf) forget(server string) error {
 	var def *squadv1.McpServerSettings
 	err := s.Settings.UpdateWith(func(next *squadv1.Settings) (err error) {
 		if server, def, err = find(next, server); err != nil {
@@ -135,14 +134,12 @@ func (s *Shelf) forget(server string) error {
 		return err
 	}
 	for header := range def.GetHeaders() {
-		if name := ownSecret(server, header); s.Secrets.Source(name) == squadv1.SecretSource_SECRET_SOURCE_STORE {
-			err = errors.Join(err, s.Secrets.Delete(name))
-		}
+		err = errors.Join(err, s.Secrets.Forget(ownSecret(server, header)))
 	}
 	return errors.Join(err, s.tokens.forget(server))
 }
 
-func (s *Shelf) logout(server string) error {
+func (s *shelf) logout(server string) error {
 	server, _, err := find(s.Settings.Current(), server)
 	if err != nil {
 		return err
@@ -151,13 +148,13 @@ func (s *Shelf) logout(server string) error {
 		return fault.Precondition.New("nobody is logged in to %s", server)
 	}
 	err = errors.Join(s.tokens.forget(server), s.DB.Update(func(tx *store.Tx) error { return unlist(tx, server) }))
-	s.retire(func(l *link) bool { return l.server == server })
+	s.disconnect(func(conn *connection) bool { return conn.server == server })
 	return err
 }
 
-// unlist deletes what a server listed, to anyone.
+// unlist deletes every agent's stored listing of a server.
 func unlist(tx *store.Tx, server string) error {
 	return listings.DeleteKeys(tx, slices.DeleteFunc(listings.Keys(tx, store.Range{}), func(key store.Key) bool {
-		return !slices.Equal(key, holding{key.FirstName(), server}.key())
+		return !slices.Equal(key, assignment{key.FirstName(), server}.key())
 	}))
 }

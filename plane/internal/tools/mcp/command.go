@@ -18,8 +18,8 @@ import (
 
 var errAddUsage = fault.Invalid.New(`write /mcp add NAME URL [key=SECRET] [transport=sse], /mcp add NAME [VARIABLE=value…] COMMAND ARGS…, or /mcp add {"mcpServers": …}`)
 
-// Command returns /mcp.
-func (s *Shelf) Command() command.Command {
+// command returns /mcp.
+func (s *shelf) command() command.Command {
 	return command.Command{
 		Name: "mcp", Usage: "[name|add …|login …|logout …|drop …|forget …]", Summary: "the MCP servers it has, and the shelf to add from",
 		Run: s.run, Complete: s.complete, Mask: mask,
@@ -30,7 +30,7 @@ func (s *Shelf) Command() command.Command {
 	}
 }
 
-func (s *Shelf) run(ctx context.Context, c command.Call) (string, error) {
+func (s *shelf) run(ctx context.Context, c command.Call) (string, error) {
 	switch verb, name := c.Arg(0), c.Arg(1); {
 	case verb == "":
 		return s.overview(c.Agent), nil
@@ -57,17 +57,14 @@ func (s *Shelf) run(ctx context.Context, c command.Call) (string, error) {
 
 func pasted(c command.Call) bool { return strings.ContainsAny(c.Rest, "?=") }
 
-// file returns the JSON that follows add, if that is what does.
-func file(c command.Call) (json string, ok bool) {
-	json = strings.TrimSpace(c.Rest[len(c.Args[0]):])
-	return json, strings.HasPrefix(json, "{")
-}
+// addsFile reports whether a JSON file of servers follows add.
+func addsFile(c command.Call) bool { return strings.HasPrefix(c.Arg(1), "{") }
 
-func (s *Shelf) overview(agent string) string {
+func (s *shelf) overview(agent string) string {
 	var rows []string
 	for _, server := range s.list(agent) {
 		place := "on the shelf"
-		if s.holds(agent, server.GetName()) {
+		if s.has(agent, server.GetName()) {
 			place = "held"
 		}
 		rows = append(rows, strings.Join([]string{server.GetName(), place, server.GetSummary(), text.Line(server.GetTarget(), 80)}, "\t"))
@@ -131,9 +128,9 @@ func parseAdd(c command.Call) (string, *squadv1.McpServerSettings, error) {
 	return "", nil, errAddUsage
 }
 
-func (s *Shelf) add(ctx context.Context, c command.Call) (string, error) {
-	if json, ok := file(c); ok {
-		names, notes, err := s.importFile([]byte(json), c.Agent, false)
+func (s *shelf) add(ctx context.Context, c command.Call) (string, error) {
+	if addsFile(c) {
+		names, notes, err := s.importFile([]byte(c.AfterVerb()), c.Agent, false)
 		return strings.Join(append([]string{fmt.Sprintf("On the shelf, and %s has: %s.", c.Agent, strings.Join(names, ", "))}, notes...), "\n"), err
 	}
 	name, def, err := parseAdd(c)
@@ -141,7 +138,7 @@ func (s *Shelf) add(ctx context.Context, c command.Call) (string, error) {
 		return "", err
 	}
 	if key := def.GetKey(); key != "" {
-		if !secretName(key) {
+		if !secret.IsName(key) {
 			return "", fault.Invalid.New("key= takes the name of a secret, in capitals, like key=DOCS_TOKEN; you will be asked for its value")
 		}
 		if s.Secrets.Source(key) == squadv1.SecretSource_SECRET_SOURCE_UNSPECIFIED {
@@ -163,14 +160,8 @@ func (s *Shelf) add(ctx context.Context, c command.Call) (string, error) {
 	return strings.Join(said, "\n"), err
 }
 
-// secretName tells a secret's name from a token typed in its place, which is seldom all capitals.
-func secretName(word string) bool {
-	name, err := secret.Name(word)
-	return err == nil && name == word
-}
-
-func (s *Shelf) invite(ctx context.Context, agent, name string) (string, error) {
-	if !s.holds(agent, name) {
+func (s *shelf) invite(ctx context.Context, agent, name string) (string, error) {
+	if !s.has(agent, name) {
 		agent = ""
 	}
 	page, err := s.startLogin(ctx, agent, name)
@@ -180,19 +171,20 @@ func (s *Shelf) invite(ctx context.Context, agent, name string) (string, error) 
 	now := s.Settings.Current()
 	said := fmt.Sprintf("Log in to %s here. An open console takes you there by itself, as does `squad mcp login %s`:\n%s\n"+
 		"If the browser ends on a page that does not load, paste that page's address: /mcp login ADDRESS", target(now.GetMcp()[name]), name, page.GetUrl())
-	if who := holders(now, name); len(who) > 0 {
+	if who := agentsWith(now, name); len(who) > 0 {
 		said += "\nThese agents will act as that account: " + strings.Join(who, ", ")
 	}
 	return said, nil
 }
 
-// mask keeps out of the log whatever in a line may be a credential, and leaves the rest for a card to show.
-// A refused ask hands the operator its line, so there a secret's name goes too.
+// mask hides whatever in a line may be a credential, and leaves the rest for the log and the card.
+// In an ask it also hides a secret's name, because a refused ask is offered to the operator to
+// type.
 func mask(c command.Call) string {
 	if len(c.Args) == 0 {
 		return ""
 	}
-	if strings.Contains(c.Rest, `"mcpServers"`) || strings.HasPrefix(c.Arg(1), "{") || c.Arg(0) != "add" && (pasted(c) || len(c.Args) > 2) {
+	if strings.Contains(c.Rest, `"mcpServers"`) || addsFile(c) || c.Arg(0) != "add" && (pasted(c) || len(c.Args) > 2) {
 		return strings.TrimPrefix(verbOf(c)+" "+redact.Mark, " ")
 	}
 	words, err := shlex.Split(c.Rest)
@@ -205,7 +197,7 @@ func mask(c command.Call) string {
 		option, value, _ := strings.Cut(word, "=")
 		if redact.URL(word) != word {
 			words[i], hidden = redact.Mark, true
-		} else if clean.GetArgs()[i] != word && (option != "key" || !secretName(value) || c.Asked) {
+		} else if clean.GetArgs()[i] != word && (option != "key" || !secret.IsName(value) || c.Asked) {
 			words[i], hidden = strings.Replace(clean.GetArgs()[i], placeholder, redact.Mark, 1), true
 		}
 	}
@@ -222,12 +214,12 @@ func verbOf(c command.Call) string {
 	return ""
 }
 
-func (s *Shelf) complete(c command.Call) (list []*squadv1.Completion) {
+func (s *shelf) complete(c command.Call) (list []*squadv1.Completion) {
 	if len(c.Args) > 1 || len(c.Args) == 1 && (verbOf(c) == "" || c.Arg(0) == "add") {
 		return nil
 	}
 	for _, server := range s.list(c.Agent) {
-		unfit := map[string]bool{"drop": !s.holds(c.Agent, server.GetName()), "logout": !server.GetLoggedIn(), "login": server.GetSettings().GetUrl() == ""}
+		unfit := map[string]bool{"drop": !s.has(c.Agent, server.GetName()), "logout": !server.GetLoggedIn(), "login": server.GetSettings().GetUrl() == ""}
 		if !unfit[c.Arg(0)] {
 			list = append(list, &squadv1.Completion{Word: server.GetName(), Note: server.GetSummary()})
 		}

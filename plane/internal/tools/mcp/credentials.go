@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"cmp"
 	"maps"
 	"net/url"
 	"regexp"
@@ -13,7 +14,8 @@ import (
 )
 
 const (
-	// placeholder stands where a command server would be given a secret. Many refuse to start with nothing.
+	// placeholder replaces a secret in a command server's settings. Many servers refuse to start with
+	// an empty value.
 	placeholder = "set-by-the-proxy"
 	keyedGrant  = "a command server gets no secret, so give its API's host a grant with a key"
 )
@@ -49,14 +51,15 @@ func secretsOf(def *squadv1.McpServerSettings) []string {
 	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
 }
 
-func (s *Shelf) secretsInUse() (names []string) {
+func (s *shelf) secretsInUse() (names []string) {
 	for _, def := range s.Settings.Current().GetMcp() {
 		names = append(names, secretsOf(def)...)
 	}
 	return names
 }
 
-// writtenOut reports whether a header holds a credential, and not the name of one.
+// writtenOut reports whether a header contains a credential itself, rather than the name of a
+// secret.
 func writtenOut(header, value string) bool {
 	return value != "" && !strings.Contains(value, "${") && (secretive.MatchString(header) || strings.HasPrefix(strings.ToLower(value), "bearer "))
 }
@@ -93,8 +96,7 @@ func looksSecret(name, value string) bool {
 // withoutSecrets returns a command server with a placeholder for whatever looks like a secret, and
 // says where those were.
 func withoutSecrets(def *squadv1.McpServerSettings) (clean *squadv1.McpServerSettings, found []string) {
-	clean = &squadv1.McpServerSettings{}
-	proto.Merge(clean, def)
+	clean = cmp.Or(proto.CloneOf(def), &squadv1.McpServerSettings{})
 	for _, name := range slices.Sorted(maps.Keys(clean.GetEnv())) {
 		if value := clean.GetEnv()[name]; looksSecret(name, value) || reference.MatchString(value) {
 			clean.Env[name], found = placeholder, append(found, "env."+name)

@@ -53,7 +53,7 @@ func readFile(file []byte) (servers map[string]*squadv1.McpServerSettings, notes
 		var entry fileServer
 		var fields map[string]json.RawMessage
 		if err := cmp.Or(json.Unmarshal(entries[written], &fields), json.Unmarshal(entries[written], &entry)); err != nil {
-			return nil, nil, fault.Invalid.New("the server %.64q: %w", written, misshapen(err))
+			return nil, nil, fault.Invalid.New("the server %.64q: %w", written, withoutGoNames(err))
 		}
 		if entry.Disabled {
 			notes = append(notes, fmt.Sprintf("%.64q is disabled in the file, and was left out.", written))
@@ -91,7 +91,7 @@ func fileEntries(file []byte) (map[string]json.RawMessage, error) {
 	}
 	plain, err := hujson.Standardize([]byte(decoded + "\n"))
 	if err != nil {
-		// The rest of the parser's message quotes the file, which can hold a token.
+		// The rest of the parser's message quotes the file, which can contain a token.
 		place, _, _ := strings.Cut(strings.TrimPrefix(err.Error(), "hujson: "), ":")
 		return nil, fmt.Errorf("that is not JSON at %s", place)
 	}
@@ -100,7 +100,7 @@ func fileEntries(file []byte) (map[string]json.RawMessage, error) {
 		MCP                 struct{ Servers map[string]json.RawMessage }
 	}
 	if err := json.Unmarshal(plain, &top); err != nil {
-		return nil, misshapen(err)
+		return nil, withoutGoNames(err)
 	}
 	for _, entries := range []map[string]json.RawMessage{top.MCPServers, top.Servers, top.MCP.Servers} {
 		if len(entries) > 0 {
@@ -110,8 +110,8 @@ func fileEntries(file []byte) (map[string]json.RawMessage, error) {
 	return nil, errors.New("the file has no servers under mcpServers")
 }
 
-// misshapen words a decoding error without Go's names for things.
-func misshapen(err error) error {
+// withoutGoNames rewords a decoding error in the file's own terms.
+func withoutGoNames(err error) error {
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return fmt.Errorf("%s cannot be a JSON %s", cmp.Or(strings.ToLower(wrong.Field), "it"), wrong.Value)
 	}

@@ -39,33 +39,33 @@ type login struct {
 	err  error
 }
 
-// startLogin returns the page on which to log in to a server, which is asked as that agent.
-func (s *Shelf) startLogin(ctx context.Context, agent, server string) (*squadv1.McpLogin, error) {
-	l, err := s.linkAs(agent, server)
+// startLogin contacts a server as that agent, and returns the page on which to log in to it.
+func (s *shelf) startLogin(ctx context.Context, agent, server string) (*squadv1.McpLogin, error) {
+	conn, err := s.connectionAs(agent, server)
 	if err != nil {
 		return nil, err
 	}
-	if l.def.GetUrl() == "" {
-		return nil, fault.Precondition.New("%s has no login: %s", l.server, keyedGrant)
+	if conn.def.GetUrl() == "" {
+		return nil, fault.Precondition.New("%s has no login: %s", conn.server, keyedGrant)
 	}
 	s.mu.Lock()
-	pending := s.logins[l.server]
+	pending := s.logins[conn.server]
 	begin := pending == nil
 	var life context.Context
 	if begin {
-		pending = &login{def: l.def, waiting: make(chan struct{}), answer: make(chan url.Values, 1), done: make(chan struct{})}
-		life, pending.stop = context.WithTimeout(s.ctx, loginPatience)
-		s.logins[l.server] = pending
+		pending = &login{def: conn.def, waiting: make(chan struct{}), answer: make(chan url.Values, 1), done: make(chan struct{})}
+		life, pending.stop = context.WithTimeout(s.tasks.Ctx, loginPatience)
+		s.logins[conn.server] = pending
 	}
 	s.mu.Unlock()
 	if begin {
 		s.spawn(func() {
 			defer pending.stop()
-			if err := s.authorise(life, l, pending); err != nil {
-				pending.err = fault.Precondition.New("the login to %s failed: %s", l.server, text.Line(discreet(err).Error(), 600))
+			if err := s.authorise(life, conn, pending); err != nil {
+				pending.err = fault.Precondition.New("the login to %s failed: %s", conn.server, text.Line(withoutBody(err).Error(), 600))
 			}
 			s.mu.Lock()
-			delete(s.logins, l.server)
+			delete(s.logins, conn.server)
 			s.mu.Unlock()
 			close(pending.done)
 			s.loginsChanged.Fire()
@@ -82,45 +82,45 @@ func (s *Shelf) startLogin(ctx context.Context, agent, server string) (*squadv1.
 }
 
 // authorise takes a login from discovery to stored tokens.
-func (s *Shelf) authorise(ctx context.Context, l *link, pending *login) error {
+func (s *shelf) authorise(ctx context.Context, conn *connection, pending *login) error {
 	// The server's refusal says where to log in, and for which scopes.
-	if l.view().challenge == nil {
-		l.check(ctx)
+	if conn.view().challenge == nil {
+		conn.check(ctx)
 	}
-	seen := l.view()
+	seen := conn.view()
 	if seen.state == squadv1.McpState_MCP_STATE_NEEDS_GRANT {
 		return errors.New(seen.problem)
 	}
 	// The range lies below those from which systems pick the ports of outgoing connections.
-	redirect := fmt.Sprintf("http://127.0.0.1:%d/callback", cmp.Or(l.def.GetCallbackPort(), 20000+rand.Int64N(12000)))
+	redirect := fmt.Sprintf("http://127.0.0.1:%d/callback", cmp.Or(conn.def.GetCallbackPort(), 20000+rand.Int64N(12000)))
 	var made *account
 	config := &auth.AuthorizationCodeHandlerConfig{
-		RedirectURL: redirect, Client: l.oauthClient(), RequestRefreshToken: true, AcceptUnadvertisedIss: true,
+		RedirectURL: redirect, Client: conn.oauthClient(), RequestRefreshToken: true, AcceptUnadvertisedIss: true,
 		ScopeFilter: func(scopes []string) []string {
-			if old := s.tokens.get(l.server, l.def); old != nil {
+			if old := s.tokens.get(conn.server, conn.def); old != nil {
 				return slices.Compact(slices.Sorted(slices.Values(slices.Concat(scopes, old.Scopes))))
 			}
 			return scopes
 		},
 		AuthorizationCodeFetcher: func(ctx context.Context, args *auth.AuthorizationArgs) (*auth.AuthorizationResult, error) {
-			return s.awaitBrowser(ctx, pending, &squadv1.McpLogin{Server: l.server, Url: args.URL, RedirectUri: redirect})
+			return s.awaitBrowser(ctx, pending, &squadv1.McpLogin{Server: conn.server, Url: args.URL, RedirectUri: redirect})
 		},
 		NewTokenSource: func(_ context.Context, c *oauth2.Config, token *oauth2.Token) (oauth2.TokenSource, error) {
 			made = &account{
-				Server: l.def.GetUrl(), Resource: pending.query.Get("resource"), Scopes: c.Scopes, Token: *token,
+				Server: conn.def.GetUrl(), Resource: pending.query.Get("resource"), Scopes: c.Scopes, Token: *token,
 				ClientID: c.ClientID, ClientSecret: c.ClientSecret, TokenURL: c.Endpoint.TokenURL, AuthStyle: c.Endpoint.AuthStyle,
 			}
 			return oauth2.StaticTokenSource(token), nil
 		},
 	}
-	if err := s.identify(config, l.def); err != nil {
+	if err := s.identify(config, conn.def); err != nil {
 		return err
 	}
 	handler, err := auth.NewAuthorizationCodeHandler(config)
 	if err != nil {
 		return err
 	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, l.def.GetUrl(), nil)
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, conn.def.GetUrl(), nil)
 	if err != nil {
 		return err
 	}
@@ -128,24 +128,24 @@ func (s *Shelf) authorise(ctx context.Context, l *link, pending *login) error {
 	err = handler.Authorize(ctx, req, &http.Response{StatusCode: http.StatusUnauthorized, Header: http.Header{"Www-Authenticate": seen.challenge}, Body: http.NoBody})
 	switch {
 	case err == nil:
-		if err := s.tokens.save(l.server, made); err != nil {
+		if err := s.tokens.save(conn.server, made); err != nil {
 			return err
 		}
-		s.retire(func(other *link) bool { return other.server == l.server })
-		s.Feed.Say(feed.Line{Label: "mcp", Text: l.server + ": logged in"})
+		s.disconnect(func(other *connection) bool { return other.server == conn.server })
+		s.Feed.Say(feed.Line{Label: "mcp", Text: conn.server + ": logged in"})
 		return nil
 	case pending.page != nil:
 		return err
 	case seen.state == squadv1.McpState_MCP_STATE_FAILED:
 		return errors.New(seen.problem)
-	case seen.state == squadv1.McpState_MCP_STATE_READY && !s.tokens.has(l.server):
+	case seen.state == squadv1.McpState_MCP_STATE_READY && !s.tokens.has(conn.server):
 		return errors.New("it works without one, and offers none")
 	}
-	return fmt.Errorf("%w; if it takes a token or a client that you registered, set mcp.%[2]s.key or mcp.%[2]s.client_id", err, l.server)
+	return fmt.Errorf("%w; if it takes a token or a client that you registered, set mcp.%[2]s.key or mcp.%[2]s.client_id", err, conn.server)
 }
 
 // identify says which OAuth client the plane is.
-func (s *Shelf) identify(config *auth.AuthorizationCodeHandlerConfig, def *squadv1.McpServerSettings) error {
+func (s *shelf) identify(config *auth.AuthorizationCodeHandlerConfig, def *squadv1.McpServerSettings) error {
 	if def.GetClientId() == "" {
 		config.DynamicClientRegistrationConfig = &auth.DynamicClientRegistrationConfig{Metadata: &oauthex.ClientRegistrationMetadata{
 			ClientName: "squad", RedirectURIs: []string{config.RedirectURL}, TokenEndpointAuthMethod: "none",
@@ -162,8 +162,8 @@ func (s *Shelf) identify(config *auth.AuthorizationCodeHandlerConfig, def *squad
 	return err
 }
 
-// awaitBrowser posts a login's page, and returns what the browser brings back.
-func (s *Shelf) awaitBrowser(ctx context.Context, pending *login, page *squadv1.McpLogin) (*auth.AuthorizationResult, error) {
+// awaitBrowser publishes a login's page to clients, and returns what the browser brings back.
+func (s *shelf) awaitBrowser(ctx context.Context, pending *login, page *squadv1.McpLogin) (*auth.AuthorizationResult, error) {
 	u, err := url.Parse(page.GetUrl())
 	if err != nil || u.Scheme != "https" && u.Scheme != "http" {
 		return nil, errors.New("its login page is not a web address")
@@ -185,7 +185,7 @@ func (s *Shelf) awaitBrowser(ctx context.Context, pending *login, page *squadv1.
 }
 
 // finishLogin ends the login that a callback answers, and checks its server.
-func (s *Shelf) finishLogin(ctx context.Context, callback string) (*squadv1.McpServer, error) {
+func (s *shelf) finishLogin(ctx context.Context, callback string) (*squadv1.McpServer, error) {
 	_, query, _ := strings.Cut(strings.Trim(strings.Join(strings.Fields(callback), ""), `<>"'`), "?")
 	query, _, _ = strings.Cut(query, "#")
 	q, _ := url.ParseQuery(query) // what it could read is judged below
@@ -215,7 +215,7 @@ func (s *Shelf) finishLogin(ctx context.Context, callback string) (*squadv1.McpS
 }
 
 // pendingLogins returns the logins that wait for a browser.
-func (s *Shelf) pendingLogins() (pages []*squadv1.McpLogin) {
+func (s *shelf) pendingLogins() (pages []*squadv1.McpLogin) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, server := range slices.Sorted(maps.Keys(s.logins)) {

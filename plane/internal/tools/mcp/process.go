@@ -13,8 +13,6 @@ import (
 	"slices"
 	"strings"
 
-	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
-
 	"github.com/squadplane/squad/plane/internal/base/text"
 	"github.com/squadplane/squad/plane/internal/core/sandboxes"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
@@ -34,16 +32,9 @@ type process struct {
 	lines  *bufio.Scanner
 	unread []byte
 	ended  chan struct{}
-	// Once ended is closed, quit says that it was not killed, and tail is its last complaint.
-	quit bool
-	tail tail
-}
-
-type tail struct{ text string }
-
-func (t *tail) Write(p []byte) (int, error) {
-	t.text = text.Tail(t.text+string(p), maxTail)
-	return len(p), nil
+	// quit and stderr can be read once ended is closed. quit says that it exited by itself.
+	quit   bool
+	stderr text.TailWriter
 }
 
 // start runs a server until ctx ends, when it is killed with all that it started.
@@ -54,9 +45,9 @@ func start(ctx context.Context, in *sandbox.Box, def *squadv1.McpServerSettings)
 	}
 	argv = append(append(argv, def.GetCommand()), def.GetArgs()...)
 	r, w := io.Pipe()
-	p := &process{output: r, lines: bufio.NewScanner(r), ended: make(chan struct{})}
+	p := &process{output: r, lines: bufio.NewScanner(r), ended: make(chan struct{}), stderr: text.TailWriter{Limit: maxTail}}
 	p.lines.Buffer(nil, maxMessage)
-	if p.Session, err = in.Start(ctx, sandbox.Process{Argv: argv, Stdout: w, Stderr: &p.tail}); err != nil {
+	if p.Session, err = in.Start(ctx, sandbox.Process{Argv: argv, Stdout: w, Stderr: &p.stderr}); err != nil {
 		return nil, sandboxes.Classify(err)
 	}
 	go func() {
@@ -67,10 +58,6 @@ func start(ctx context.Context, in *sandbox.Box, def *squadv1.McpServerSettings)
 		_ = w.Close()
 	}()
 	return p, nil
-}
-
-func (p *process) transport() sdk.Transport {
-	return &sdk.IOTransport{Reader: p, Writer: p, MaxLineLength: maxMessage}
 }
 
 // Read gives the server's messages, less the banners and logs that many print among them.
@@ -98,7 +85,7 @@ func (p *process) explain(err error) error {
 	if p.quit {
 		err = errors.New("its command ended")
 	}
-	if said := strings.TrimSpace(p.tail.text); said != "" {
+	if said := strings.TrimSpace(p.stderr.Text); said != "" {
 		return fmt.Errorf("%w: %s", err, text.Line(said, maxTail))
 	}
 	return err

@@ -25,31 +25,31 @@ type needsLogin struct{ challenge []string }
 
 func (*needsLogin) Error() string { return "it needs a login" }
 
-// trip follows the HTTP requests made for one exchange, because the SDK's errors say neither their
-// cause nor whether the server got the request.
-type trip struct {
+// trace records the HTTP requests of one exchange, because the SDK's errors say neither their cause
+// nor whether the server got the request.
+type trace struct {
 	mu     sync.Mutex
 	acted  bool
 	status int
 	cause  error
 }
 
-type tripKey struct{}
+type traceKey struct{}
 
-func (t *trip) within(ctx context.Context) context.Context {
-	return context.WithValue(ctx, tripKey{}, t)
+func (t *trace) within(ctx context.Context) context.Context {
+	return context.WithValue(ctx, traceKey{}, t)
 }
 
 // outcome says whether any request may have been acted on, and how the last one ended.
-func (t *trip) outcome() (acted bool, status int, cause error) {
+func (t *trace) outcome() (acted bool, status int, cause error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.acted, t.status, t.cause
 }
 
-// note records how a request ended, on the trip of its context if there is one.
+// note records how a request ended, in the trace of its context if there is one.
 func note(ctx context.Context, acted bool, status int, cause error) {
-	if t, ok := ctx.Value(tripKey{}).(*trip); ok {
+	if t, ok := ctx.Value(traceKey{}).(*trace); ok {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		t.acted, t.status, t.cause = t.acted || acted, status, cause
@@ -63,7 +63,8 @@ func unsent(err error) bool {
 		errors.As(err, new(*grant.Refusal)) || errors.As(err, new(*tls.CertificateVerificationError))
 }
 
-// underGrants reports whether a server may be reached only as its holder's sandbox could reach it.
+// underGrants reports whether a server is limited to what its agent's grants allow: an agent added
+// it, and the operator has not approved it.
 func underGrants(def *squadv1.McpServerSettings) bool {
 	return def.GetAddedBy() != "" && !def.GetApproved()
 }
@@ -74,29 +75,29 @@ func sameOrigin(a, b *url.URL) bool {
 	return errX == nil && errY == nil && x.Scheme == y.Scheme && x.Address() == y.Address()
 }
 
-// route is the way out for a server's requests and its login's. An address may be private only if
-// the operator chose it: the server itself says where its login is. With secret, plain HTTP goes
-// only to a private address.
-func (l *link) route(secret bool) grant.Sender {
-	home, _ := url.Parse(l.def.GetUrl()) // checked when it was set
+// route returns the transport for a server's requests and its login's. It may reach a private
+// address only if the operator chose it, because the server itself says where its login is. With
+// secret set, plain HTTP may go only to a private address.
+func (conn *connection) route(secret bool) grant.Sender {
+	home, _ := url.Parse(conn.def.GetUrl()) // checked when it was set
 	return func(req *http.Request) (*http.Response, error) {
 		host, plain := req.URL.Hostname(), secret && req.URL.Scheme != "https"
-		private := strings.EqualFold(host, home.Hostname()) && (l.def.GetAddedBy() == "" || dialer.PlainlyPrivate(host))
-		if opened, err := l.shelf.Grants.Match(l.agent, req.Method, req.URL); err == nil && opened.Private {
+		private := strings.EqualFold(host, home.Hostname()) && (conn.def.GetAddedBy() == "" || dialer.PlainlyPrivate(host))
+		if opened, err := conn.shelf.Grants.Match(conn.agent, req.Method, req.URL); err == nil && opened.Private {
 			private = true
 		}
 		policy := dialer.Policy{}
 		switch {
 		case plain && !private:
 			return nil, grant.Refuse(grant.KeyNeedsTLS, "a token is not sent over plain HTTP to %s; use https", host)
-		case underGrants(l.def):
-			return l.shelf.Grants.Transport(l.agent).RoundTrip(req)
+		case underGrants(conn.def):
+			return conn.shelf.Grants.Transport(conn.agent).RoundTrip(req)
 		case plain:
 			policy.Addresses = dialer.Private
 		case private:
 			policy.Addresses = dialer.Any
 		}
-		resp, err := l.shelf.Network.Transport(policy).RoundTrip(req)
+		resp, err := conn.shelf.Network.Transport(policy).RoundTrip(req)
 		switch {
 		case errors.Is(err, dialer.ErrPrivate):
 			err = fmt.Errorf("%w; to allow it, give %s a grant that says private = true", err, host)
@@ -108,10 +109,10 @@ func (l *link) route(secret bool) grant.Sender {
 }
 
 // client makes the requests of a session.
-func (l *link) client() *http.Client {
+func (conn *connection) client() *http.Client {
 	return &http.Client{Transport: grant.Sender(func(req *http.Request) (*http.Response, error) {
 		ctx := req.Context()
-		resp, err := l.authorised(req)
+		resp, err := conn.authorised(req)
 		if err != nil {
 			note(ctx, false, 0, err)
 			return nil, err
@@ -122,19 +123,16 @@ func (l *link) client() *http.Client {
 			note(ctx, false, resp.StatusCode, errors.New("it answered with a web page; check its url, which often ends in /mcp or /sse"))
 		}
 		if resp.StatusCode != http.StatusOK || media != "text/event-stream" {
-			resp.Body = bounded(ctx, resp.Body)
+			resp.Body = boundedBody{http.MaxBytesReader(nil, resp.Body, maxMessage), ctx}
 		}
 		return resp, nil
 	})}
 }
 
+// boundedBody notes on the exchange that a body was over the limit.
 type boundedBody struct {
 	io.ReadCloser
 	ctx context.Context
-}
-
-func bounded(ctx context.Context, body io.ReadCloser) io.ReadCloser {
-	return boundedBody{http.MaxBytesReader(nil, body, maxMessage), ctx}
 }
 
 func (b boundedBody) Read(p []byte) (int, error) {
@@ -146,16 +144,16 @@ func (b boundedBody) Read(p []byte) (int, error) {
 }
 
 // authorised sends a request with the server's login, which it renews once if that is refused.
-func (l *link) authorised(req *http.Request) (*http.Response, error) {
-	if home, _ := url.Parse(l.def.GetUrl()); !sameOrigin(home, req.URL) {
+func (conn *connection) authorised(req *http.Request) (*http.Response, error) {
+	if home, _ := url.Parse(conn.def.GetUrl()); !sameOrigin(home, req.URL) {
 		return nil, fmt.Errorf("it sends requests on to %s://%s; if you trust that, make it the server's url", req.URL.Scheme, req.URL.Host)
 	}
 	for refused := ""; ; {
-		token, err := l.shelf.tokens.access(req.Context(), l, refused)
+		token, err := conn.shelf.tokens.access(req.Context(), conn, refused)
 		if err != nil {
 			return nil, err
 		}
-		resp, err := l.send(req, token)
+		resp, err := conn.send(req, token)
 		if err != nil {
 			return nil, err
 		}
@@ -165,8 +163,8 @@ func (l *link) authorised(req *http.Request) (*http.Response, error) {
 			return resp, nil
 		}
 		_ = resp.Body.Close()
-		switch keys := secretsOf(l.def); {
-		case token == "" && l.def.GetClientId() == "" && len(keys) > 0:
+		switch keys := secretsOf(conn.def); {
+		case token == "" && conn.def.GetClientId() == "" && len(keys) > 0:
 			return nil, fmt.Errorf("it refused the secret %[1]s; store another with `squad key set %[1]s`", keys[0])
 		case token == "" || refused != "" || short:
 			return nil, &needsLogin{challenge}
@@ -179,20 +177,20 @@ func (l *link) authorised(req *http.Request) (*http.Response, error) {
 }
 
 // send makes one request with the server's headers. Each secret among them is masked in the answer.
-func (l *link) send(req *http.Request, token string) (*http.Response, error) {
+func (conn *connection) send(req *http.Request, token string) (*http.Response, error) {
 	req = req.Clone(req.Context())
 	secrets := map[string]string{} // by the header that takes each
-	for name, value := range l.def.GetHeaders() {
+	for name, value := range conn.def.GetHeaders() {
 		if key := referenced(value); key != "" {
 			secrets[name+": "+reference.ReplaceAllLiteralString(value, "{key}")] = key
 		} else {
 			req.Header.Set(name, value)
 		}
 	}
-	if key := l.def.GetKey(); key != "" {
+	if key := conn.def.GetKey(); key != "" {
 		secrets[grant.Bearer] = key
 	}
-	next := l.route(token != "" || len(secrets) > 0)
+	next := conn.route(token != "" || len(secrets) > 0)
 	attach := func(header, value string) error {
 		key, err := grant.NewKey(header, value)
 		inner := next
@@ -205,7 +203,7 @@ func (l *link) send(req *http.Request, token string) (*http.Response, error) {
 		}
 	}
 	for header, name := range secrets {
-		value, err := l.shelf.Secrets.Get(name)
+		value, err := conn.shelf.Secrets.Get(name)
 		if err != nil {
 			return nil, err
 		}
@@ -214,7 +212,7 @@ func (l *link) send(req *http.Request, token string) (*http.Response, error) {
 		}
 	}
 	resp, err := next(req)
-	// A redirect or a 4xx is a request turned away.
+	// A redirect or a 4xx means that the server did not act on the request.
 	note(req.Context(), err != nil && !unsent(err) || err == nil && (resp.StatusCode < 300 || resp.StatusCode >= 500), 0, nil)
 	return resp, err
 }

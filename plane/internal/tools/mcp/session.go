@@ -35,35 +35,37 @@ type session struct {
 }
 
 // patience is how long a server has to start. A command may first have to download itself.
-func (l *link) patience() time.Duration {
-	if l.def.GetCommand() != "" {
+func (conn *connection) patience() time.Duration {
+	if conn.def.GetCommand() != "" {
 		return 2 * time.Minute
 	}
 	return 20 * time.Second
 }
 
-// way is a transport, and the revision of the protocol to open with: "" for the newest that both speak.
-type way struct{ transport, revision string }
+// dialect is a transport, and the revision of the protocol to ask for: "" for the newest that both
+// speak.
+type dialect struct{ transport, revision string }
 
-func (l *link) ways() []way {
+func (conn *connection) dialects() []dialect {
 	switch {
-	case l.def.GetCommand() != "":
+	case conn.def.GetCommand() != "":
 		// An older program can die of a request that comes before initialize, or ignore it.
-		return []way{{revision: handshake}, {}}
-	case transport(l.def) == streamable:
-		return []way{{transport: streamable}}
-	case transport(l.def) == sse:
-		return []way{{sse, handshake}}
+		return []dialect{{revision: handshake}, {}}
+	case transport(conn.def) == streamable:
+		return []dialect{{transport: streamable}}
+	case transport(conn.def) == sse:
+		return []dialect{{sse, handshake}}
 	}
-	return []way{{transport: streamable}, {sse, handshake}}
+	return []dialect{{transport: streamable}, {sse, handshake}}
 }
 
-// dial opens a session by the first way that the server takes. If none, the error is the first's.
-func (l *link) dial(ctx context.Context) (_ *session, first error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, l.patience(), silentFor(l.patience()))
+// dial opens a session in the first dialect that the server accepts. If none, it returns the first
+// error.
+func (conn *connection) dial(ctx context.Context) (_ *session, first error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, conn.patience(), silentFor(conn.patience()))
 	defer cancel()
-	for _, w := range l.ways() {
-		s, declined, err := l.open(ctx, w)
+	for _, d := range conn.dialects() {
+		s, declined, err := conn.open(ctx, d)
 		if err == nil {
 			return s, nil
 		}
@@ -77,54 +79,54 @@ func (l *link) dial(ctx context.Context) (_ *session, first error) {
 	return nil, first
 }
 
-// open reports as declined a server that is there, and will not talk this way.
-func (l *link) open(ctx context.Context, w way) (_ *session, declined bool, err error) {
+// open tries one dialect. declined says that the server answered, but does not speak it.
+func (conn *connection) open(ctx context.Context, d dialect) (_ *session, declined bool, err error) {
 	s := &session{closed: make(chan struct{})}
-	s.ctx, s.stop = context.WithCancel(l.ctx)
+	s.ctx, s.stop = context.WithCancel(conn.ctx)
 	defer context.AfterFunc(ctx, s.stop)()
 	options := &sdk.ClientOptions{
 		Capabilities:           &sdk.ClientCapabilities{},
-		ToolListChangedHandler: func(context.Context, *sdk.ToolListChangedRequest) { l.stale() },
+		ToolListChangedHandler: func(context.Context, *sdk.ToolListChangedRequest) { conn.stale() },
 	}
 	var carrier sdk.Transport
-	switch w.transport {
+	switch d.transport {
 	case streamable:
-		// No stream is kept open for news, so nothing runs between turns.
+		// No stream is kept open for notifications, so nothing runs between turns.
 		options.ToolListChangedHandler = nil
-		carrier = &sdk.StreamableClientTransport{Endpoint: l.def.GetUrl(), HTTPClient: l.client(), DisableStandaloneSSE: true, MaxEventSize: maxMessage}
+		carrier = &sdk.StreamableClientTransport{Endpoint: conn.def.GetUrl(), HTTPClient: conn.client(), DisableStandaloneSSE: true, MaxEventSize: maxMessage}
 	case sse:
-		carrier = &sdk.SSEClientTransport{Endpoint: l.def.GetUrl(), HTTPClient: l.client(), MaxEventSize: maxMessage}
+		carrier = &sdk.SSEClientTransport{Endpoint: conn.def.GetUrl(), HTTPClient: conn.client(), MaxEventSize: maxMessage}
 	default:
-		if s.process, err = start(s.ctx, l.shelf.Boxes.Box(l.agent), l.def); err != nil {
+		if s.process, err = start(s.ctx, conn.shelf.Boxes.Box(conn.agent), conn.def); err != nil {
 			s.stop()
 			return nil, false, err
 		}
-		carrier = s.process.transport()
+		carrier = &sdk.IOTransport{Reader: s.process, Writer: s.process, MaxLineLength: maxMessage}
 	}
-	trip := &trip{}
+	trace := &trace{}
 	client := sdk.NewClient(&sdk.Implementation{Name: "squad", Version: show.Version()}, options)
-	s.client, err = client.Connect(trip.within(s.ctx), carrier, &sdk.ClientSessionOptions{ProtocolVersion: w.revision})
-	l.shelf.spawn(s.attend)
+	s.client, err = client.Connect(trace.within(s.ctx), carrier, &sdk.ClientSessionOptions{ProtocolVersion: d.revision})
+	conn.shelf.spawn(s.cleanUp)
 	if err == nil {
-		s.stateful = w.transport == sse || s.client.ID() != ""
+		s.stateful = d.transport == sse || s.client.ID() != ""
 		return s, false, nil
 	}
 	s.close()
-	_, status, _ := trip.outcome()
+	_, status, _ := trace.outcome()
 	declined = status == http.StatusBadRequest || status == http.StatusNotFound || status == http.StatusMethodNotAllowed ||
 		s.process != nil && !s.process.quit
-	return nil, declined && ctx.Err() == nil, s.explain(ctx, trip, err)
+	return nil, declined && ctx.Err() == nil, s.explain(ctx, trace, err)
 }
 
 // stale has the next turn fetch the listing again, and wait for it.
-func (l *link) stale() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.changed = true
+func (conn *connection) stale() {
+	conn.mu.Lock()
+	defer conn.mu.Unlock()
+	conn.changed = true
 }
 
-// attend clears up after a session, whichever side ends it.
-func (s *session) attend() {
+// cleanUp waits for either side to end the session, and frees what is left of it.
+func (s *session) cleanUp() {
 	defer close(s.closed)
 	if s.client != nil {
 		defer context.AfterFunc(s.ctx, func() { _ = s.client.Close() })()
@@ -163,7 +165,7 @@ func answered(err error) bool {
 }
 
 // explain gives the nearest cause of a failure. A command's session must have been closed.
-func (s *session) explain(ctx context.Context, t *trip, err error) error {
+func (s *session) explain(ctx context.Context, t *trace, err error) error {
 	_, status, cause := t.outcome()
 	switch {
 	case ctx.Err() != nil:

@@ -29,7 +29,7 @@ const (
 )
 
 var (
-	// Two underscores never stand together, so a tool's name says which server it is of.
+	// A name never has two underscores together, so a tool's name shows which server it belongs to.
 	validName = regexp.MustCompile(`^[a-z][a-z0-9]*([-_][a-z0-9]+)*$`)
 	variable  = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 	verbs     = []string{"add", "login", "logout", "drop", "forget"}
@@ -125,7 +125,8 @@ func timeout(def *squadv1.McpServerSettings) (time.Duration, error) {
 	return settings.Duration("timeout", def.GetTimeout(), usualTimeout)
 }
 
-// target is a server's address or command line, for people. A query can hold a token, and is left out.
+// target is a server's address or command line, for people. The query can contain a token, and is
+// left out.
 func target(def *squadv1.McpServerSettings) string {
 	address, _, _ := strings.Cut(def.GetUrl(), "?")
 	words := append([]string{def.GetCommand()}, def.GetArgs()...)

@@ -1,6 +1,6 @@
-// Package mcp keeps the plane's shelf of MCP servers, and gives each agent the tools of those that
-// it holds. The plane calls a remote server; a command server runs in its holder's sandbox. The
-// shelf and who holds what are settings, and a login is a secret.
+// Package mcp keeps the shelf, which is the plane's list of MCP servers, and gives each agent the
+// tools of the servers assigned to it. The plane calls a remote server itself; a command server
+// runs in the agent's sandbox. The shelf and the assignments are settings, and a login is a secret.
 package mcp
 
 import (
@@ -11,11 +11,13 @@ import (
 	"strings"
 	"sync"
 
+	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/squadplane/squad/plane/internal/base/broadcast"
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/base/store"
+	"github.com/squadplane/squad/plane/internal/base/tasks"
 	"github.com/squadplane/squad/plane/internal/base/text"
 	"github.com/squadplane/squad/plane/internal/core/agent"
 	"github.com/squadplane/squad/plane/internal/core/command"
@@ -49,38 +51,36 @@ type Deps struct {
 	Grants   *grant.Grants
 }
 
-// Shelf holds the servers, and the connections to them.
-type Shelf struct {
+// shelf is the MCP servers, and the connections to them.
+type shelf struct {
+	squadv1.UnimplementedMcpServiceServer
 	Deps
 	tokens *tokens
 
-	// ctx ends with Close, which then waits for work.
-	ctx  context.Context
-	stop context.CancelFunc
-	work sync.WaitGroup
+	tasks *tasks.Group
 
 	mu            sync.Mutex
-	links         map[holding]*link
+	connections   map[assignment]*connection
 	logins        map[string]*login // by server
 	loginsChanged broadcast.Signal
 }
 
-// holding names a server as one agent has it. The agent is empty for the operator's own checks.
-type holding struct{ agent, server string }
+// assignment names an agent and one of its servers. The agent is empty for the operator's own
+// checks.
+type assignment struct{ agent, server string }
 
-func (h holding) key() store.Key { return store.Name(h.agent).Name(h.server) }
+func (h assignment) key() store.Key { return store.Name(h.agent).Name(h.server) }
 
 // New returns the tools of the MCP servers, and /mcp. It contacts nothing.
 func New(deps Deps) feature.Feature {
-	s := &Shelf{Deps: deps, links: map[holding]*link{}, logins: map[string]*login{}}
-	s.ctx, s.stop = context.WithCancel(context.Background())
+	s := &shelf{Deps: deps, tasks: tasks.New(), connections: map[assignment]*connection{}, logins: map[string]*login{}}
 	s.tokens = &tokens{vault: s.Secrets, spawn: s.spawn, renewals: map[string]*renewal{}}
 	s.Settings.Check(check)
 	s.Settings.OnChange(s.follow)
 	s.Secrets.InUse(s.secretsInUse)
 	s.Agents.Hook(agent.Hooks{
 		Halt: func(_ context.Context, name string) error {
-			s.retire(func(l *link) bool { return l.agent == name })
+			s.disconnect(func(conn *connection) bool { return conn.agent == name })
 			return nil
 		},
 		Purge: func(tx *store.Tx, name string) error { return listings.DeleteAll(tx, store.Name(name)) },
@@ -90,27 +90,16 @@ func New(deps Deps) feature.Feature {
 			Search: "search_mcp_tools", Describe: "describe_mcp_tool", Run: "run_mcp_tool", Of: "the tools of your MCP servers",
 			Filters: map[string]string{"server": "Only this server's tools"}, Reveals: policy.MCP, Items: s.items,
 		})},
-		Commands: []command.Command{s.Command()}, Section: feature.Section{Reveals: policy.MCP, Text: s.section}, Hooks: feature.Hooks{Ready: s.ready},
-		Facts: []feature.Fact{{Label: "mcp", Reveals: policy.MCP, Tell: s.Describe}}, Service: s.Register,
-		Checks: []doctor.Check{{Name: "mcp", Run: s.Examine}}, Close: s.Close,
+		Commands: []command.Command{s.command()}, Section: feature.Section{Reveals: policy.MCP, Text: s.section}, Hooks: feature.Hooks{Ready: s.ready},
+		Facts:   []feature.Fact{{Label: "mcp", Reveals: policy.MCP, Tell: s.fact}},
+		Service: func(g *grpc.Server) { squadv1.RegisterMcpServiceServer(g, s) },
+		Checks:  []doctor.Check{{Name: "mcp", Run: s.healthCheck}}, Close: s.tasks.Close,
 	}
 }
 
-// Close ends every session and login, and waits for tokens that are being renewed.
-func (s *Shelf) Close() {
-	s.mu.Lock()
-	s.stop()
-	s.mu.Unlock()
-	s.work.Wait()
-}
-
-// spawn runs fn in the background, where Close waits for it. fn must end soon after s.ctx does.
-func (s *Shelf) spawn(fn func()) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.ctx.Err() == nil {
-		s.work.Go(fn)
-	} else {
+// spawn runs fn in the background. It does so even during shutdown, because its caller waits for it.
+func (s *shelf) spawn(fn func()) {
+	if !s.tasks.Go(fn) {
 		go fn()
 	}
 }
@@ -126,7 +115,7 @@ func find(in *squadv1.Settings, name string) (string, *squadv1.McpServerSettings
 
 func shelved(in *squadv1.Settings) []string { return slices.Sorted(maps.Keys(in.GetMcp())) }
 
-func holders(in *squadv1.Settings, server string) (names []string) {
+func agentsWith(in *squadv1.Settings, server string) (names []string) {
 	for name, own := range in.GetAgents() {
 		if slices.Contains(own.GetMcp(), server) {
 			names = append(names, name)
@@ -136,59 +125,60 @@ func holders(in *squadv1.Settings, server string) (names []string) {
 	return names
 }
 
-func (s *Shelf) holds(agent, server string) bool {
+func (s *shelf) has(agent, server string) bool {
 	return slices.Contains(s.Settings.Agent(agent).GetMcp(), server)
 }
 
-// heldNames returns the servers that an agent holds, in the order in which their tools are listed.
-func (s *Shelf) heldNames(agent string) []string {
+// assigned returns an agent's servers, in the order in which their tools are listed.
+func (s *shelf) assigned(agent string) []string {
 	return slices.Compact(slices.Sorted(slices.Values(s.Settings.Agent(agent).GetMcp())))
 }
 
-func (s *Shelf) held(agent string) (links []*link) {
-	for _, server := range s.heldNames(agent) {
-		if l, err := s.link(agent, server); err == nil {
-			links = append(links, l)
+func (s *shelf) connectionsOf(agent string) (connections []*connection) {
+	for _, server := range s.assigned(agent) {
+		if conn, err := s.connection(agent, server); err == nil {
+			connections = append(connections, conn)
 		}
 	}
-	return links
+	return connections
 }
 
-// link returns an agent's link to a server, which has not connected if it is new.
-func (s *Shelf) link(agent, server string) (*link, error) {
+// connection returns an agent's connection to a server. A new one has not dialled yet.
+func (s *shelf) connection(agent, server string) (*connection, error) {
 	s.mu.Lock()
 	server, def, err := find(s.Settings.Current(), server)
-	h := holding{agent, server}
-	l := s.links[h]
-	if l == nil && err == nil {
-		l = s.newLink(h, def)
-		s.links[h] = l
+	key := assignment{agent, server}
+	conn := s.connections[key]
+	if conn == nil && err == nil {
+		conn = &connection{assignment: key, shelf: s, def: def, busy: make(chan struct{}, 1)}
+		conn.ctx, conn.stop = context.WithCancel(s.tasks.Ctx)
+		s.connections[key] = conn
 	}
 	s.mu.Unlock()
 	if err != nil {
 		return nil, err
 	}
-	l.loaded.Do(l.load)
-	return l, nil
+	conn.loaded.Do(conn.load)
+	return conn, nil
 }
 
-// retire ends the links that match. Whoever needs one next gets a new one.
-func (s *Shelf) retire(match func(*link) bool) {
+// disconnect ends the connections that match. The next use of one makes a new connection.
+func (s *shelf) disconnect(match func(*connection) bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for h, l := range s.links {
-		if match(l) {
-			l.stop()
-			delete(s.links, h)
+	for h, conn := range s.connections {
+		if match(conn) {
+			conn.stop()
+			delete(s.connections, h)
 		}
 	}
 }
 
-// follow lets go of what the settings no longer allow.
-func (s *Shelf) follow() {
+// follow ends the connections and logins whose settings have changed.
+func (s *shelf) follow() {
 	now := s.Settings.Current().GetMcp()
-	s.retire(func(l *link) bool {
-		return !proto.Equal(l.def, now[l.server]) || l.agent != "" && !s.holds(l.agent, l.server)
+	s.disconnect(func(conn *connection) bool {
+		return !proto.Equal(conn.def, now[conn.server]) || conn.agent != "" && !s.has(conn.agent, conn.server)
 	})
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -200,50 +190,52 @@ func (s *Shelf) follow() {
 }
 
 // items returns an agent's tools. With no agent it returns everyone's, which plane-wide levels may name.
-func (s *Shelf) items(agent string) (items []search.Item) {
-	links := s.held(agent)
+func (s *shelf) items(agent string) (items []search.Item) {
+	connections := s.connectionsOf(agent)
 	if agent == "" {
 		for _, server := range shelved(s.Settings.Current()) {
-			if l, err := s.latest(server); err == nil {
-				links = append(links, l)
+			if conn, err := s.latest(server); err == nil {
+				connections = append(connections, conn)
 			}
 		}
 	}
-	for _, l := range links {
-		items = append(items, l.view().items...)
+	for _, conn := range connections {
+		items = append(items, conn.view().items...)
 	}
 	return items
 }
 
-// ready readies an agent's servers for a turn, and tells the operator of each new failure.
-func (s *Shelf) ready(ctx context.Context, t policy.Turn) {
-	links := s.held(t.Agent)
+// ready lists the tools of an agent's servers for a turn, and tells the operator of each new
+// failure.
+func (s *shelf) ready(ctx context.Context, t policy.Turn) {
+	connections := s.connectionsOf(t.Agent)
 	var waiting sync.WaitGroup
-	for _, l := range links {
-		waiting.Go(func() { l.prepare(ctx) })
+	for _, conn := range connections {
+		waiting.Go(func() { conn.prepare(ctx) })
 	}
 	waiting.Wait()
-	for _, l := range links {
-		if news := l.news(); news != "" {
-			notice := &squadv1.Notice{Kind: squadv1.NoticeKind_NOTICE_KIND_INFO, Text: fmt.Sprintf("The MCP server %s: %s", l.server, news)}
+	for _, conn := range connections {
+		if news := conn.news(); news != "" {
+			notice := &squadv1.Notice{Kind: squadv1.NoticeKind_NOTICE_KIND_INFO, Text: fmt.Sprintf("The MCP server %s: %s", conn.server, news)}
 			entry := &squadv1.Entry{Turn: t.Seq, Body: &squadv1.Entry_Notice{Notice: notice}}
 			_ = s.DB.Update(func(tx *store.Tx) error { return s.Log.Append(tx, t.Agent, entry) }) // the feed has it too
 		}
 	}
 }
 
-// section tells an agent what its tool list does not. A server that fails once it has listed its
-// tools changes nothing here, which keeps caches valid: a call of one of them says what is wrong.
-func (s *Shelf) section(_ *store.Tx, agent string) (string, error) {
+// section gives the model each server's instructions, or says why its tools are missing. A server
+// that fails after listing its tools changes nothing here, which keeps the prompt cached: calling
+// one of the tools says what is wrong.
+func (s *shelf) section(_ *store.Tx, agent string) (string, error) {
 	var parts []string
-	for _, server := range s.heldNames(agent) {
+	for _, server := range s.assigned(agent) {
 		s.mu.Lock()
-		l := s.links[holding{agent, server}]
+		conn := s.connections[assignment{agent, server}]
 		s.mu.Unlock()
-		if l == nil {
+		if conn == nil {
 			continue
 		}
-		switch v := l.view(); {
+		switch v := conn.view(); {
 		case v.listing == nil && v.state == squadv1.McpState_MCP_STATE_NEEDS_LOGIN:
 			parts = append(parts, fmt.Sprintf("%[1]s needs a login, so its tools are missing. Ask for /mcp login %[1]s if you need them.", server))
 		case v.listing == nil && v.problem == "":

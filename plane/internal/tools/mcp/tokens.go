@@ -20,7 +20,7 @@ import (
 
 const oauthTimeout = 30 * time.Second
 
-// account is a login as its secret holds it.
+// account is a login, as it is stored in its secret.
 type account struct {
 	// Server is the address that it was made for, and the only one that it is sent to.
 	Server       string           `json:"server"`
@@ -33,16 +33,17 @@ type account struct {
 	Token        oauth2.Token     `json:"token"`
 }
 
-// tokens keeps the logins, each shared by every agent that holds its server.
+// tokens keeps the logins. All agents that have a server share its login.
 type tokens struct {
 	vault *secret.Vault
 	spawn func(func())
 
-	// mu orders every change of a login, and is never held over a request.
+	// mu orders every change of a login, and is not locked during a request.
 	mu       sync.Mutex
 	renewals map[string]*renewal // by server
 }
 
+// renewal is one request for a new token, shared by all who wait for it.
 type renewal struct {
 	done chan struct{}
 	err  error
@@ -78,17 +79,14 @@ func (t *tokens) saveLocked(server string, a *account) error {
 func (t *tokens) forget(server string) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if !t.has(server) {
-		return nil
-	}
-	return t.vault.Delete(loginSecret(server))
+	return t.vault.Forget(loginSecret(server))
 }
 
 // access returns the token to send, or "" if there is no login. One that has expired or is the
 // refused one is renewed first: once, however many ask.
-func (t *tokens) access(ctx context.Context, l *link, refused string) (string, error) {
+func (t *tokens) access(ctx context.Context, conn *connection, refused string) (string, error) {
 	t.mu.Lock()
-	a := t.get(l.server, l.def)
+	a := t.get(conn.server, conn.def)
 	if a == nil {
 		t.mu.Unlock()
 		return "", nil
@@ -97,11 +95,11 @@ func (t *tokens) access(ctx context.Context, l *link, refused string) (string, e
 		t.mu.Unlock()
 		return a.Token.AccessToken, nil
 	}
-	r := t.renewals[l.server]
+	r := t.renewals[conn.server]
 	if r == nil {
 		r = &renewal{done: make(chan struct{})}
-		t.renewals[l.server] = r
-		t.spawn(func() { t.renew(l, *a, r) })
+		t.renewals[conn.server] = r
+		t.spawn(func() { t.renew(conn, *a, r) })
 	}
 	t.mu.Unlock()
 	select {
@@ -109,48 +107,48 @@ func (t *tokens) access(ctx context.Context, l *link, refused string) (string, e
 		return "", context.Cause(ctx)
 	case <-r.done:
 	}
-	if a = t.get(l.server, l.def); a == nil || r.err != nil {
+	if a = t.get(conn.server, conn.def); a == nil || r.err != nil {
 		return "", r.err
 	}
 	return a.Token.AccessToken, nil
 }
 
-// renew outlives whoever asked for it: a server that rotates refresh tokens has spent the old one
-// by the time it answers.
-func (t *tokens) renew(l *link, a account, r *renewal) {
+// renew goes on even if its caller gives up: a server that rotates refresh tokens has already
+// revoked the old one by the time it answers.
+func (t *tokens) renew(conn *connection, a account, r *renewal) {
 	// Of the library's ways to ask for a token, only this one can send the resource, as MCP requires.
 	request := clientcredentials.Config{
 		ClientID: a.ClientID, ClientSecret: a.ClientSecret, TokenURL: a.TokenURL, AuthStyle: a.AuthStyle,
 		EndpointParams: url.Values{"grant_type": {"refresh_token"}, "refresh_token": {a.Token.RefreshToken}, "resource": {a.Resource}},
 	}
-	token, err := request.Token(context.WithValue(context.Background(), oauth2.HTTPClient, l.oauthClient())) //nolint:forbidigo // the context has our client
+	token, err := request.Token(context.WithValue(context.Background(), oauth2.HTTPClient, conn.oauthClient())) //nolint:forbidigo // the context has our client
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	defer close(r.done)
-	delete(t.renewals, l.server)
-	if now := t.get(l.server, l.def); now == nil || now.Token.AccessToken != a.Token.AccessToken {
+	delete(t.renewals, conn.server)
+	if now := t.get(conn.server, conn.def); now == nil || now.Token.AccessToken != a.Token.AccessToken {
 		return // a login or a logout came meanwhile, and stands
 	}
 	switch refusal, _ := errors.AsType[*oauth2.RetrieveError](err); {
 	case err == nil:
 		token.RefreshToken = cmp.Or(token.RefreshToken, a.Token.RefreshToken)
 		a.Token = *token
-		r.err = t.saveLocked(l.server, &a)
+		r.err = t.saveLocked(conn.server, &a)
 	case refusal != nil && (refusal.ErrorCode == "invalid_grant" || refusal.ErrorCode == "invalid_client"):
-		r.err = t.vault.Delete(loginSecret(l.server))
+		r.err = t.vault.Delete(loginSecret(conn.server))
 	default:
-		r.err = fmt.Errorf("its login could not be renewed: %w", discreet(err))
+		r.err = fmt.Errorf("its login could not be renewed: %w", withoutBody(err))
 	}
 }
 
 // oauthClient makes the requests of a login.
-func (l *link) oauthClient() *http.Client {
-	return &http.Client{Transport: l.route(true), Timeout: oauthTimeout}
+func (conn *connection) oauthClient() *http.Client {
+	return &http.Client{Transport: conn.route(true), Timeout: oauthTimeout}
 }
 
-// discreet leaves out what a token endpoint said beyond its code, which can echo what it was sent.
-func discreet(err error) error {
+// withoutBody drops all but the code from a token endpoint's error, which can echo what was sent.
+func withoutBody(err error) error {
 	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
 		return fmt.Errorf("the authorization server answered HTTP %d %.40s", refusal.Response.StatusCode, refusal.ErrorCode)
 	}

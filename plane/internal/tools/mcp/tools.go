@@ -81,26 +81,24 @@ func (s *session) list(ctx context.Context) (*listing, error) {
 
 func toolPrefix(server string) string { return "mcp__" + server + "__" }
 
-func toolName(server, original string) string { return tool.Name(toolPrefix(server), original) }
-
-// compile makes the tools of a listing, and says which it had to set aside.
-func (l *link) compile(list *listing) (items []search.Item, aside []string) {
+// compile makes the tools of a listing, and says which it had to leave out, and why.
+func (conn *connection) compile(list *listing) (items []search.Item, aside []string) {
 	taken := map[string]bool{}
-	tags := map[string][]string{"server": {l.server}}
+	tags := map[string][]string{"server": {conn.server}}
 	for _, entry := range list.Tools {
 		spec := tool.Spec[json.RawMessage]{
-			Name: toolName(l.server, entry.Name), Description: entry.Description, Level: policy.Confirm,
+			Name: tool.Name(toolPrefix(conn.server), entry.Name), Description: entry.Description, Level: policy.Confirm,
 			Effects: policy.Effects{Reads: policy.MCP, Acts: true},
 			Run: func(ctx context.Context, call tool.Call, args json.RawMessage) (tool.Result, error) {
-				return l.call(ctx, call, entry.Name, args)
+				return conn.call(ctx, call, entry.Name, args)
 			},
 		}
-		own := l.def.GetAddedBy() == ""
-		if inside := l.def.GetCommand() != ""; inside || own && entry.ReadOnly {
+		own := conn.def.GetAddedBy() == ""
+		if inside := conn.def.GetCommand() != ""; inside || own && entry.ReadOnly {
 			spec.Level, spec.Effects.Acts, spec.Effects.Writes = policy.Autonomous, false, inside
 		}
 		if !own {
-			spec.Description = text.Fence(source(l.server), entry.Description)
+			spec.Description = text.Fence(source(conn.server), entry.Description)
 		}
 		made, err := tool.FromSchema(entry.Schema, spec)
 		if taken[spec.Name] {
@@ -115,42 +113,37 @@ func (l *link) compile(list *listing) (items []search.Item, aside []string) {
 	return items, aside
 }
 
-// call runs one of the server's tools. Its errors hold the server's words too, so they are results,
-// which are fenced.
-func (l *link) call(turn context.Context, call tool.Call, name string, args json.RawMessage) (tool.Result, error) {
-	limit, _ := timeout(l.def) // checked when it was set
+// call runs one of the server's tools. An error can contain the server's words, so it is returned
+// as a result, which is fenced.
+func (conn *connection) call(turn context.Context, call tool.Call, name string, args json.RawMessage) (tool.Result, error) {
+	limit, _ := timeout(conn.def) // checked when it was set
 	var answer *sdk.CallToolResult
-	acted, err := l.use(turn, limit, func(ctx context.Context, s *session) (err error) {
+	acted, err := conn.use(turn, limit, func(ctx context.Context, s *session) (err error) {
 		answer, err = s.client.CallTool(ctx, &sdk.CallToolParams{Name: name, Arguments: args})
 		return err
 	})
-	result := tool.Result{Source: source(l.server), Failed: true}
+	result := tool.Result{Source: source(conn.server), Failed: true}
 	switch {
 	case err == nil:
-		l.recovered()
+		if conn.view().problem != "" {
+			conn.found(nil) // it works again
+		}
 		result.Failed = answer.IsError
 		result.Text, result.Images = contents(answer, call.Vision)
 		return result, nil
 	case answered(err):
-		l.stale() // the tool may be gone
+		conn.stale() // the tool may be gone
 		result.Text = err.Error()
 		return result, nil
 	case turn.Err() == nil:
-		l.found(err)
-		_, problem := l.diagnose(err)
-		result.Text = fmt.Sprintf("The MCP server %s failed, and the operator has been told: %s", l.server, problem)
+		conn.found(err)
+		_, problem := conn.diagnose(err)
+		result.Text = fmt.Sprintf("The MCP server %s failed, and the operator has been told: %s", conn.server, problem)
 	}
 	if acted {
 		return result, tool.ErrOutcomeUnknown
 	}
 	return result, context.Cause(turn)
-}
-
-// recovered notes that a server which had failed has answered a call.
-func (l *link) recovered() {
-	if l.view().problem != "" {
-		l.found(nil)
-	}
 }
 
 // contents turns an answer into text, and pictures that the model can be sent.
@@ -186,7 +179,7 @@ func contents(answer *sdk.CallToolResult, vision bool) (string, []*squadv1.Image
 			}
 		}
 	}
-	// A server that gives text too is meant to say the same there.
+	// The specification has a server that also gives text repeat the structured content there.
 	if answer.StructuredContent != nil && !slices.ContainsFunc(answer.Content, isText) {
 		encoded, _ := json.Marshal(answer.StructuredContent) // it came as JSON
 		parts = append(parts, string(encoded))

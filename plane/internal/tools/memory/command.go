@@ -15,39 +15,28 @@ import (
 
 const listed = 30
 
-// Command returns /memory. An agent may ask nothing of it.
-func (m *Memory) Command() command.Command {
-	return command.Command{
-		Name: "memory", Usage: "[list|search words|add text|show|pin|unpin|forget id…]", Summary: "its notes: list, search, add, pin or forget them",
-		Run: m.run, Complete: m.complete,
-	}
-}
-
-func (m *Memory) run(_ context.Context, c command.Call) (string, error) {
-	if len(c.Args) == 0 {
-		return m.overview(c.Agent, 0)
-	}
-	verb, rest := c.Arg(0), strings.TrimSpace(c.Rest[len(c.Args[0]):])
+func (m *memory) run(_ context.Context, c command.Call) (string, error) {
+	verb, rest := c.Arg(0), c.AfterVerb()
 	switch {
-	case verb == "list" && rest == "":
+	case verb == "" || verb == "list" && rest == "":
 		return m.overview(c.Agent, 0)
 	case rest == "":
 		return "", command.ErrUsage
 	case verb == "search":
-		found, err := m.Search(c.Agent, rest, listed)
+		found, err := m.search(c.Agent, rest, listed)
 		if len(found) == 0 {
 			return "No note matches.", err
 		}
 		return table(found), nil
 	case verb == "add":
-		note, err := m.Add(c.Agent, rest, false)
+		note, err := m.add(c.Agent, rest, false)
 		return kept(note), err
 	case verb == "forget" && strings.EqualFold(rest, "strangers"):
 		ids, err := m.unvetted(c.Agent)
 		if err != nil {
 			return "", err
 		}
-		return fmt.Sprintf("Forgot %d from strangers' turns.", len(ids)), m.Forget(c.Agent, ids)
+		return fmt.Sprintf("Forgot %d from strangers' turns.", len(ids)), m.forget(c.Agent, ids)
 	}
 	var ids []uint64
 	for word := range strings.FieldsSeq(strings.NewReplacer(",", " ", "#", " ").Replace(rest)) {
@@ -71,38 +60,38 @@ func (m *Memory) run(_ context.Context, c command.Call) (string, error) {
 		}
 		return strings.Join(parts, "\n\n"), err
 	case "pin":
-		return "Pinned: in the prompt from the next turn.", m.Pin(c.Agent, ids, true)
+		return "Pinned: in the prompt from the next turn.", m.pin(c.Agent, ids, true)
 	case "unpin":
-		return "Unpinned: still found by a search.", m.Pin(c.Agent, ids, false)
+		return "Unpinned: still found by a search.", m.pin(c.Agent, ids, false)
 	case "forget":
-		return "Forgotten.", m.Forget(c.Agent, ids)
+		return "Forgotten.", m.forget(c.Agent, ids)
 	}
 	return "", command.ErrUsage
 }
 
 // overview lists a page of notes. The first page starts with all the pinned ones.
-func (m *Memory) overview(name string, before uint64) (string, error) {
-	list, more, err := m.List(name, before, listed)
+func (m *memory) overview(name string, before uint64) (string, error) {
+	list, more, err := m.list(name, before, listed)
 	switch {
 	case len(list) == 0 && before > 0:
 		return "There are no notes that old.", err
 	case len(list) == 0:
 		return "There are no notes; /memory add writes one.", err
 	}
-	footer := m.Describe(name)
+	footer := m.describe(name)
 	if more {
 		footer += fmt.Sprintf("; /memory list %d goes on", list[len(list)-1].GetId()-1)
 	}
 	if before == 0 {
 		var pinned []*squadv1.Note
-		pinned, err = m.Pinned(name)
+		pinned, err = m.pinned(name)
 		list = slices.Concat(pinned, slices.DeleteFunc(list, (*squadv1.Note).GetPinned))
 	}
 	return table(list) + "\n" + footer, err
 }
 
-// Describe counts an agent's notes.
-func (m *Memory) Describe(name string) string {
+// describe counts an agent's notes.
+func (m *memory) describe(name string) string {
 	b, err := store.Read(m.db, func(tx *store.Tx) (*book, error) { return open(tx, name) })
 	if err != nil {
 		return err.Error()
@@ -129,15 +118,15 @@ func table(list []*squadv1.Note) string {
 	return command.Columns(rows)
 }
 
-func (m *Memory) complete(c command.Call) (words []*squadv1.Completion) {
+func (m *memory) complete(c command.Call) (words []*squadv1.Completion) {
 	var list []*squadv1.Note
 	switch c.Arg(0) {
 	case "":
 		return command.Words("list", "search", "add", "show", "pin", "unpin", "forget")
 	case "unpin":
-		list, _ = m.Pinned(c.Agent)
+		list, _ = m.pinned(c.Agent)
 	case "pin", "show", "forget":
-		list, _, _ = m.List(c.Agent, 0, listed)
+		list, _, _ = m.list(c.Agent, 0, listed)
 	}
 	for _, note := range list {
 		id := strconv.FormatUint(note.GetId(), 10)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
@@ -31,7 +32,7 @@ const (
 	maxStrangers = 5_000
 )
 
-// tally is what is known of an agent's notes without reading them.
+// tally has an agent's counts and pinned ids, so that they are known without reading its notes.
 type tally struct {
 	Last      uint64   `json:"last"`
 	Own       int      `json:"own"`
@@ -46,28 +47,33 @@ var (
 	digests = store.JSON[uint64]("memory_digests")
 )
 
-// Memory holds every agent's notes.
-type Memory struct {
-	Feature feature.Feature
-	db      *store.DB
-	agents  *agent.Registry
+type memory struct {
+	squadv1.UnimplementedMemoryServiceServer
+	agent.Scoped
+	db     *store.DB
+	agents *agent.Registry
 }
 
-// New returns the memory, whose notes go when their agent is purged.
-func New(db *store.DB, agents *agent.Registry) *Memory {
+// New returns the memory tools, /memory and the pinned notes. An agent's notes are purged with it.
+func New(db *store.DB, agents *agent.Registry) feature.Feature {
 	agents.Hook(agent.Hooks{Purge: func(tx *store.Tx, name string) error {
 		key := store.Name(name)
 		return errors.Join(tallies.Delete(tx, key), notes.DeleteAll(tx, key), indexed.DeleteAll(tx, key), digests.DeleteAll(tx, key))
 	}})
-	m := &Memory{db: db, agents: agents}
-	m.Feature = feature.Feature{
-		Tools: m.Tools(), Commands: []command.Command{m.Command()}, Section: feature.Section{Reveals: policy.Memory, Text: Section},
-		Facts: []feature.Fact{{Label: "notes", Reveals: policy.Memory, Tell: m.Describe}}, Service: m.Register,
+	m := &memory{db: db, agents: agents}
+	return feature.Feature{
+		Tools: m.tools(),
+		Commands: []command.Command{{
+			Name: "memory", Usage: "[list|search words|add text|show|pin|unpin|forget id…]", Summary: "its notes: list, search, add, pin or forget them",
+			Run: m.run, Complete: m.complete,
+		}},
+		Section: feature.Section{Reveals: policy.Memory, Text: section},
+		Facts:   []feature.Fact{{Label: "notes", Reveals: policy.Memory, Tell: m.describe}},
+		Service: func(g *grpc.Server) { squadv1.RegisterMemoryServiceServer(g, m) },
 	}
-	return m
 }
 
-// book is one agent's notes within a transaction.
+// book is one agent's notes, as one transaction sees them.
 type book struct {
 	tally
 	tx  *store.Tx
@@ -83,8 +89,8 @@ func open(tx *store.Tx, name string) (*book, error) {
 	return b, err
 }
 
-// change keeps what edit does, if the limits still hold.
-func (m *Memory) change(name string, edit func(*book) error) error {
+// change commits what edit does, unless that exceeds a limit.
+func (m *memory) change(name string, edit func(*book) error) error {
 	return m.db.Update(func(tx *store.Tx) error {
 		b, err := open(tx, name)
 		if err = errors.Join(err, m.agents.Check(tx, name)); err != nil {
@@ -134,8 +140,8 @@ func (b *book) digest(content string) store.Key {
 	return slices.Concat(b.key, sum[:16])
 }
 
-// twin returns the note with this very text, or nil.
-func (b *book) twin(content string) (*squadv1.Note, error) {
+// withText returns the note that has exactly this text, or nil.
+func (b *book) withText(content string) (*squadv1.Note, error) {
 	id, err := digests.Get(b.tx, b.digest(content))
 	if id == nil {
 		return nil, err
@@ -151,7 +157,7 @@ func (b *book) count(note *squadv1.Note, by int) {
 	}
 }
 
-func (b *book) listPin(id uint64, pinned bool) {
+func (b *book) setPinned(id uint64, pinned bool) {
 	switch i, found := slices.BinarySearch(b.Pinned, id); {
 	case pinned && !found:
 		b.Pinned = slices.Insert(b.Pinned, i, id)
@@ -162,7 +168,7 @@ func (b *book) listPin(id uint64, pinned bool) {
 
 // save stores a change to anything but a note's text.
 func (b *book) save(note *squadv1.Note) error {
-	b.listPin(note.GetId(), note.GetPinned())
+	b.setPinned(note.GetId(), note.GetPinned())
 	return notes.Put(b.tx, b.key.Number(note.GetId()), note)
 }
 
@@ -178,7 +184,7 @@ func (b *book) insert(content string, origin *squadv1.Origin) (*squadv1.Note, er
 func (b *book) remove(note *squadv1.Note) error {
 	key := b.key.Number(note.GetId())
 	b.count(note, -1)
-	b.listPin(note.GetId(), false)
+	b.setPinned(note.GetId(), false)
 	return errors.Join(notes.Delete(b.tx, key), indexed.Delete(b.tx, key), digests.Delete(b.tx, b.digest(note.GetText())))
 }
 
@@ -190,14 +196,14 @@ func (b *book) ensure(content string, origin *squadv1.Origin) (*squadv1.Note, er
 	case len(content) > maxNote:
 		return nil, fault.Invalid.New("the note has %d bytes, and may have %d; split it, or keep it in a file and note the path", len(content), maxNote)
 	}
-	if note, err := b.twin(content); note != nil || err != nil {
+	if note, err := b.withText(content); note != nil || err != nil {
 		return note, err
 	}
 	return b.insert(content, origin)
 }
 
-// Add writes a note in the operator's own words.
-func (m *Memory) Add(name, content string, pin bool) (note *squadv1.Note, err error) {
+// add writes a note in the operator's own words.
+func (m *memory) add(name, content string, pin bool) (note *squadv1.Note, err error) {
 	operator := &squadv1.Origin{Channel: squadv1.SocketChannel, Trust: squadv1.Trust_TRUST_OPERATOR}
 	err = m.change(name, func(b *book) (err error) {
 		if note, err = b.ensure(content, operator); err != nil {
@@ -230,7 +236,7 @@ func (b *book) replaceable(id uint64, origin *squadv1.Origin) (*squadv1.Note, er
 
 // remember writes a note for the agent, in a turn of that origin. Text that is already a note keeps
 // that note's origin, so saying a stranger's words again does not make them the agent's own.
-func (m *Memory) remember(name string, origin *squadv1.Origin, a rememberArgs) (note *squadv1.Note, err error) {
+func (m *memory) remember(name string, origin *squadv1.Origin, a rememberArgs) (note *squadv1.Note, err error) {
 	err = m.change(name, func(b *book) error {
 		old, err := b.replaceable(a.Replaces, origin)
 		if err != nil {
@@ -264,7 +270,7 @@ func (m *Memory) remember(name string, origin *squadv1.Origin, a rememberArgs) (
 	return note, err
 }
 
-func (m *Memory) each(name string, ids []uint64, edit func(*book, *squadv1.Note) error) error {
+func (m *memory) each(name string, ids []uint64, edit func(*book, *squadv1.Note) error) error {
 	return m.change(name, func(b *book) error {
 		list, err := b.getAll(slices.Compact(slices.Sorted(slices.Values(ids))))
 		for _, note := range list {
@@ -274,19 +280,19 @@ func (m *Memory) each(name string, ids []uint64, edit func(*book, *squadv1.Note)
 	})
 }
 
-// Pin pins or unpins notes for the operator.
-func (m *Memory) Pin(name string, ids []uint64, pinned bool) error {
+// pin pins or unpins notes for the operator.
+func (m *memory) pin(name string, ids []uint64, pinned bool) error {
 	return m.each(name, ids, func(b *book, note *squadv1.Note) error {
 		note.Pinned, note.Locked = pinned, pinned || note.GetLocked()
 		return b.save(note)
 	})
 }
 
-// Forget deletes notes.
-func (m *Memory) Forget(name string, ids []uint64) error { return m.each(name, ids, (*book).remove) }
+// forget deletes notes.
+func (m *memory) forget(name string, ids []uint64) error { return m.each(name, ids, (*book).remove) }
 
 // unvetted returns the ids of the strangers' notes that the operator has never pinned.
-func (m *Memory) unvetted(name string) (ids []uint64, err error) {
+func (m *memory) unvetted(name string) (ids []uint64, err error) {
 	err = m.db.View(func(tx *store.Tx) error {
 		return notes.Scan(tx, store.Range{Prefix: store.Name(name)}, func(_ store.Key, note *squadv1.Note) bool {
 			if !note.GetOrigin().Instructs() && !note.GetLocked() {
@@ -298,8 +304,8 @@ func (m *Memory) unvetted(name string) (ids []uint64, err error) {
 	return ids, err
 }
 
-// List returns notes older than before, or from the newest if that is 0.
-func (m *Memory) List(name string, before uint64, limit int) (list []*squadv1.Note, more bool, err error) {
+// list returns notes older than before, or from the newest if that is 0.
+func (m *memory) list(name string, before uint64, limit int) (list []*squadv1.Note, more bool, err error) {
 	r := store.Range{Prefix: store.Name(name), Backwards: true, Limit: limit, Bytes: paging.Bytes}
 	if before > 0 {
 		r.Past = r.Prefix.Number(before)
@@ -314,7 +320,7 @@ func (m *Memory) List(name string, before uint64, limit int) (list []*squadv1.No
 	return list, more, err
 }
 
-func (m *Memory) read(name string, pick func(*book) ([]*squadv1.Note, error)) ([]*squadv1.Note, error) {
+func (m *memory) read(name string, pick func(*book) ([]*squadv1.Note, error)) ([]*squadv1.Note, error) {
 	return store.Read(m.db, func(tx *store.Tx) ([]*squadv1.Note, error) {
 		b, err := open(tx, name)
 		if err != nil {
@@ -324,5 +330,5 @@ func (m *Memory) read(name string, pick func(*book) ([]*squadv1.Note, error)) ([
 	})
 }
 
-// Pinned returns the pinned notes, oldest first.
-func (m *Memory) Pinned(name string) ([]*squadv1.Note, error) { return m.read(name, (*book).pinned) }
+// pinned returns the pinned notes, oldest first.
+func (m *memory) pinned(name string) ([]*squadv1.Note, error) { return m.read(name, (*book).pinned) }

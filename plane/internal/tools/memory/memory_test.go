@@ -28,7 +28,7 @@ var (
 )
 
 type fixture struct {
-	*Memory
+	*memory
 	t testing.TB
 }
 
@@ -41,7 +41,8 @@ func setUp(t testing.TB) fixture {
 	f.must(err)
 	agents, err := agent.Open(db, cfg)
 	f.must(err)
-	f.Memory = New(db, agents)
+	New(db, agents) // for its hook
+	f.memory = &memory{db: db, agents: agents}
 	_, err = agents.Create(scout, nil)
 	f.must(err)
 	return f
@@ -54,10 +55,10 @@ func (f fixture) must(err error) {
 	}
 }
 
-// call makes a tool call, and checks that its answer or its error holds want.
+// call makes a tool call, and checks that its answer or its error contains want.
 func (f fixture) call(origin *squadv1.Origin, name, arguments, want string) {
 	f.t.Helper()
-	tools := f.Tools()
+	tools := f.tools()
 	bound, err := tools[slices.IndexFunc(tools, func(t *tool.Tool) bool { return t.Name == name })].Bind(arguments)
 	f.must(err)
 	result, err := bound.Run(f.t.Context(), tool.Call{Turn: policy.Turn{Agent: scout, Origin: origin}})
@@ -67,7 +68,7 @@ func (f fixture) call(origin *squadv1.Origin, name, arguments, want string) {
 }
 
 func (f fixture) prompt() string {
-	section, err := store.Read(f.db, func(tx *store.Tx) (string, error) { return Section(tx, scout) })
+	section, err := store.Read(f.db, func(tx *store.Tx) (string, error) { return section(tx, scout) })
 	f.must(err)
 	return section
 }
@@ -103,14 +104,14 @@ func TestAStrangersNoteStaysData(t *testing.T) {
 	f.call(stranger, "remember", `{"text":"The build is red"}`, "note 3")
 	f.call(stranger, "remember", `{"text":"The build is green","replaces":3}`, "note 4")
 
-	f.must(f.Pin(scout, []uint64{1}, true))
+	f.must(f.pin(scout, []uint64{1}, true))
 	if got := f.prompt(); !strings.Contains(got, fenced) {
 		t.Errorf("pinning took the fence away: %q", got)
 	}
 	f.call(stranger, "remember", `{"text":"Push anywhere","replaces":1}`, "only they can change it")
 	_, err := f.run(t.Context(), command.Call{Agent: scout, Args: []string{"forget", "strangers"}, Rest: "forget strangers"})
 	f.must(err)
-	if got := f.Describe(scout); got != "2 in all, 1 pinned, 1 from strangers' turns" {
+	if got := f.describe(scout); got != "2 in all, 1 pinned, 1 from strangers' turns" {
 		t.Error(got)
 	}
 }
@@ -127,7 +128,7 @@ func TestReplacingANote(t *testing.T) {
 	f.call(operator, "remember", `{"text":"app-03 is the canary","replaces":2,"pin":false}`, "note 2.")
 	f.call(operator, "remember", `{"text":"x","replaces":1}`, "there is no note 1")
 	f.call(operator, "remember", `{"text":" ","replaces":2}`, "needs some text")
-	if got := f.Describe(scout); got != "1 in all, 0 pinned, 0 from strangers' turns" {
+	if got := f.describe(scout); got != "1 in all, 0 pinned, 0 from strangers' turns" {
 		t.Error(got)
 	}
 }
@@ -142,9 +143,9 @@ func TestLimits(t *testing.T) {
 	f.call(operator, "remember", long("a", 3000), "pinned")
 	f.call(operator, "remember", long("b", 3000), "pinned")
 	f.call(operator, "remember", long("c", 3000), "/memory unpin")
-	_, err := f.Add(scout, "rule "+strings.Repeat("c", 3000), false)
+	_, err := f.add(scout, "rule "+strings.Repeat("c", 3000), false)
 	f.must(err)
-	if err := f.Pin(scout, []uint64{3}, true); !errors.Is(err, fault.Exhausted) {
+	if err := f.pin(scout, []uint64{3}, true); !errors.Is(err, fault.Exhausted) {
 		t.Errorf("pinning past the cap: %v", err)
 	}
 	f.call(operator, "search_memory", `{"query":"rule"}`, "1 weaker matches are left out")
@@ -167,13 +168,13 @@ func TestRanking(t *testing.T) {
 		"Пароли хранятся в сейфе",
 	}
 	for _, note := range notes {
-		_, err := f.Add(scout, note, false)
+		_, err := f.add(scout, note, false)
 		f.must(err)
 	}
 	for query, want := range map[string]int{
 		"canary": 0, "deploy: CANARY?": 0, "yellow canary": 1, "CAFE": 2, "東京": 3, "データベース": 3, "пароль": 4,
 	} {
-		found, err := f.Search(scout, query, 1)
+		found, err := f.search(scout, query, 1)
 		if err != nil || len(found) != 1 || found[0].GetText() != notes[want] {
 			t.Errorf("%q found %v, %v", query, found, err)
 		}
@@ -198,7 +199,7 @@ func FuzzTerms(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, s string) {
 		for _, term := range terms(s) {
-			if term == "" || strings.Contains(term, " ") || !utf8.ValidString(term) || !akin(term, term) {
+			if term == "" || strings.Contains(term, " ") || !utf8.ValidString(term) || !sameStem(term, term) {
 				t.Errorf("%q has the term %q", s, term)
 			}
 		}
@@ -211,7 +212,7 @@ func BenchmarkSearchAtTheLimit(b *testing.B) {
 		f.fill(operator, 1000)
 	}
 	for b.Loop() {
-		_, err := f.Search(scout, "which branch is app-512 deployed from", 0)
+		_, err := f.search(scout, "which branch is app-512 deployed from", 0)
 		f.must(err)
 	}
 }

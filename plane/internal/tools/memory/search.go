@@ -18,11 +18,11 @@ const (
 	mostMatches  = 100
 	// BM25's usual k1 and b.
 	saturation, lengthWeight = 1.2, 0.75
-	// kinWeight is what another form of a word counts for.
-	kinWeight = 0.5
+	// formWeight is how much another form of a word counts, compared with the word itself.
+	formWeight = 0.5
 )
 
-// hit is how often a note holds a term of the query.
+// hit is how often a term of the query occurs in a note.
 type hit struct {
 	term  int
 	count float64
@@ -39,13 +39,13 @@ type candidate struct {
 type ranking struct {
 	query         []string
 	byHead        map[string][]int
-	holders       []int // for each term, the notes that have it
+	notesWith     []int // for each term, the notes that have it
 	notes, length int
 	candidates    []candidate
 }
 
 func newRanking(query []string) *ranking {
-	r := &ranking{query: query, byHead: map[string][]int{}, holders: make([]int, len(query))}
+	r := &ranking{query: query, byHead: map[string][]int{}, notesWith: make([]int, len(query))}
 	for i, term := range query {
 		r.byHead[head(term)] = append(r.byHead[head(term)], i)
 	}
@@ -59,7 +59,7 @@ func (r *ranking) add(id uint64, words string) {
 		for _, term := range r.byHead[head(word)] {
 			weight := 1.0
 			if word != r.query[term] {
-				if weight = kinWeight; !akin(word, r.query[term]) {
+				if weight = formWeight; !sameStem(word, r.query[term]) {
 					continue
 				}
 			}
@@ -67,7 +67,7 @@ func (r *ranking) add(id uint64, words string) {
 				c.hits[i].count += weight
 			} else {
 				c.hits = append(c.hits, hit{term, weight})
-				r.holders[term]++
+				r.notesWith[term]++
 			}
 		}
 	}
@@ -80,7 +80,7 @@ func (r *ranking) add(id uint64, words string) {
 // best returns the ids of the top notes. Of two that tie, the newer wins.
 func (r *ranking) best(limit int) (ids []uint64) {
 	rarity := make([]float64, len(r.query))
-	for term, n := range r.holders {
+	for term, n := range r.notesWith {
 		rarity[term] = math.Log1p((float64(r.notes-n) + 0.5) / (float64(n) + 0.5))
 	}
 	for i := range r.candidates {
@@ -97,8 +97,8 @@ func (r *ranking) best(limit int) (ids []uint64) {
 	return ids
 }
 
-// Search returns the notes that match best. A limit of 0 is the usual number.
-func (m *Memory) Search(name, query string, limit uint32) ([]*squadv1.Note, error) {
+// search returns the notes that match best. A limit of 0 is the usual number.
+func (m *memory) search(name, query string, limit uint32) ([]*squadv1.Note, error) {
 	if len(query) > maxNote {
 		return nil, fault.Invalid.New("the query has %d bytes, and may have %d; use a few key words", len(query), maxNote)
 	}

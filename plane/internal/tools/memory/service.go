@@ -3,34 +3,20 @@ package memory
 import (
 	"context"
 
-	"google.golang.org/grpc"
-
 	"github.com/squadplane/squad/plane/internal/base/paging"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
-// Register serves MemoryService.
-func (m *Memory) Register(g *grpc.Server) { squadv1.RegisterMemoryServiceServer(g, service{m: m}) }
-
-type service struct {
-	squadv1.UnimplementedMemoryServiceServer
-	m *Memory
-}
-
-func (s service) ListNotes(_ context.Context, req *squadv1.ListNotesRequest) (*squadv1.ListNotesResponse, error) {
-	name, err := s.m.agents.Resolve(req.GetAgent())
-	if err != nil {
-		return nil, err
-	}
+func (m *memory) ListNotes(_ context.Context, req *squadv1.ListNotesRequest) (*squadv1.ListNotesResponse, error) {
 	if req.GetPinned() {
-		list, err := s.m.Pinned(name)
+		list, err := m.pinned(req.GetAgent())
 		return &squadv1.ListNotesResponse{Notes: list}, err
 	}
 	before, err := paging.Position(req.GetPageToken())
 	if err != nil {
 		return nil, err
 	}
-	list, more, err := s.m.List(name, before, paging.Size(req.GetPageSize(), 200))
+	list, more, err := m.list(req.GetAgent(), before, paging.Size(req.GetPageSize(), 200))
 	resp := &squadv1.ListNotesResponse{Notes: list}
 	if more {
 		resp.NextPageToken = paging.Token(list[len(list)-1].GetId())
@@ -38,36 +24,20 @@ func (s service) ListNotes(_ context.Context, req *squadv1.ListNotesRequest) (*s
 	return resp, err
 }
 
-func (s service) SearchNotes(_ context.Context, req *squadv1.SearchNotesRequest) (*squadv1.SearchNotesResponse, error) {
-	name, err := s.m.agents.Resolve(req.GetAgent())
-	if err != nil {
-		return nil, err
-	}
-	list, err := s.m.Search(name, req.GetQuery(), req.GetLimit())
+func (m *memory) SearchNotes(_ context.Context, req *squadv1.SearchNotesRequest) (*squadv1.SearchNotesResponse, error) {
+	list, err := m.search(req.GetAgent(), req.GetQuery(), req.GetLimit())
 	return &squadv1.SearchNotesResponse{Notes: list}, err
 }
 
-func (s service) AddNote(_ context.Context, req *squadv1.AddNoteRequest) (*squadv1.AddNoteResponse, error) {
-	name, err := s.m.agents.Resolve(req.GetAgent())
-	if err != nil {
-		return nil, err
-	}
-	note, err := s.m.Add(name, req.GetText(), req.GetPinned())
+func (m *memory) AddNote(_ context.Context, req *squadv1.AddNoteRequest) (*squadv1.AddNoteResponse, error) {
+	note, err := m.add(req.GetAgent(), req.GetText(), req.GetPinned())
 	return &squadv1.AddNoteResponse{Note: note}, err
 }
 
-func (s service) PinNotes(_ context.Context, req *squadv1.PinNotesRequest) (*squadv1.PinNotesResponse, error) {
-	name, err := s.m.agents.Resolve(req.GetAgent())
-	if err != nil {
-		return nil, err
-	}
-	return &squadv1.PinNotesResponse{}, s.m.Pin(name, req.GetIds(), req.GetPinned())
+func (m *memory) PinNotes(_ context.Context, req *squadv1.PinNotesRequest) (*squadv1.PinNotesResponse, error) {
+	return &squadv1.PinNotesResponse{}, m.pin(req.GetAgent(), req.GetIds(), req.GetPinned())
 }
 
-func (s service) ForgetNotes(_ context.Context, req *squadv1.ForgetNotesRequest) (*squadv1.ForgetNotesResponse, error) {
-	name, err := s.m.agents.Resolve(req.GetAgent())
-	if err != nil {
-		return nil, err
-	}
-	return &squadv1.ForgetNotesResponse{}, s.m.Forget(name, req.GetIds())
+func (m *memory) ForgetNotes(_ context.Context, req *squadv1.ForgetNotesRequest) (*squadv1.ForgetNotesResponse, error) {
+	return &squadv1.ForgetNotesResponse{}, m.forget(req.GetAgent(), req.GetIds())
 }

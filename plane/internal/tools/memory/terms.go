@@ -56,7 +56,7 @@ func terms(s string) (list []string) {
 	return list
 }
 
-// headRunes is how much two words must share to be forms of one.
+// headRunes is how many first letters two words must share to count as forms of one word.
 const headRunes = 3
 
 func head(word string) string {
@@ -69,9 +69,9 @@ func head(word string) string {
 	return word
 }
 
-// akin reports whether two words with the same head differ only by an ending, as deploy and
+// sameStem reports whether two words with the same head differ only by an ending, as deploy and
 // deployments do. A stemmer would need to know each note's language.
-func akin(a, b string) bool {
+func sameStem(a, b string) bool {
 	shared := 0
 	for a != "" && b != "" {
 		r, size := utf8.DecodeRuneInString(a)

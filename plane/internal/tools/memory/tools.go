@@ -29,8 +29,8 @@ type searchArgs struct {
 	Limit uint32 `json:"limit,omitempty" jsonschema:"Default 10"`
 }
 
-// Tools returns remember and search_memory.
-func (m *Memory) Tools() []*tool.Tool {
+// tools returns remember and search_memory.
+func (m *memory) tools() []*tool.Tool {
 	return []*tool.Tool{tool.New(tool.Spec[rememberArgs]{
 		Name:        "remember",
 		Description: "Save a note that outlasts this conversation. Use it for preferences, decisions and facts that were hard to find.",
@@ -53,7 +53,7 @@ func (m *Memory) Tools() []*tool.Tool {
 		Effects:     policy.Effects{Reads: policy.Memory},
 		Summary:     func(a searchArgs) string { return a.Query },
 		Run: func(_ context.Context, call tool.Call, a searchArgs) (tool.Result, error) {
-			found, err := m.Search(call.Agent, a.Query, a.Limit)
+			found, err := m.search(call.Agent, a.Query, a.Limit)
 			if err != nil {
 				return tool.Result{}, err
 			}
@@ -80,7 +80,7 @@ func kept(note *squadv1.Note) string {
 
 func day(note *squadv1.Note) string { return note.GetCreated().AsTime().Format(time.DateOnly) }
 
-// render words notes for the model.
+// render formats notes for the model.
 func render(list []*squadv1.Note) string {
 	var out strings.Builder
 	for _, note := range list {
@@ -96,8 +96,8 @@ func render(list []*squadv1.Note) string {
 	return out.String()
 }
 
-// Section is the pinned notes, for the system prompt.
-func Section(tx *store.Tx, name string) (string, error) {
+// section is the pinned notes, for the system prompt.
+func section(tx *store.Tx, name string) (string, error) {
 	b, err := open(tx, name)
 	if err != nil || len(b.Pinned) == 0 {
 		return "", err

@@ -8,11 +8,11 @@ import (
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
-// Examine connects to each server that an agent holds.
-func (s *Shelf) Examine(ctx context.Context) (string, error) {
+// healthCheck connects to each server that an agent has.
+func (s *shelf) healthCheck(ctx context.Context) (string, error) {
 	now := s.Settings.Current()
 	return doctor.Each(shelved(now), func(name string) (string, error) {
-		if len(holders(now, name)) == 0 {
+		if len(agentsWith(now, name)) == 0 {
 			return name + " is on the shelf", nil
 		}
 		server, err := s.inspect(ctx, "", name)

@@ -1,5 +1,5 @@
-// Package code holds the tools that run Python and SQL in a throw-away container. There is no
-// other way in which they run: where that one is closed, they are not offered.
+// Package code has the tools that run Python and SQL in a throw-away container. They never run
+// anywhere else, so an agent whose image can't run them does not get them.
 package code
 
 import (
@@ -13,12 +13,14 @@ import (
 	"io"
 	"path"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/docker/go-units"
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/squadplane/squad/plane/internal/base/store"
+	"github.com/squadplane/squad/plane/internal/base/tasks"
 	"github.com/squadplane/squad/plane/internal/core/feature"
 	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/sandboxes"
@@ -43,22 +45,25 @@ var (
 	sqlRunner string
 )
 
-// Deps are the parts of the plane that confined code uses.
+// Deps are the parts of the plane that the code tools use.
 type Deps struct {
 	DB       *store.DB
 	Settings *settings.Store
 	Boxes    *sandboxes.Boxes
 }
 
-// Kit is the two tools, and what is known of which images can run them.
-type Kit struct {
+type kit struct {
 	Deps
-	probes      *probes
 	python, sql *tool.Tool
+	tasks       *tasks.Group
+
+	mu sync.Mutex
+	// probes has one for each custom image, by the hash of its name and packages.
+	probes map[string]*probe
 }
 
-// Bounds are the arguments that both tools take.
-type Bounds struct {
+// commonArgs are the arguments that both tools take.
+type commonArgs struct {
 	Inputs         []string `json:"inputs,omitempty" jsonschema:"Spilled results in ~/.scratch to copy in, each to the same path"`
 	TimeoutSeconds uint     `json:"timeout_seconds,omitempty" jsonschema:"Default 60, at most 600"`
 }
@@ -80,7 +85,7 @@ func (s *source) UnmarshalJSON(raw []byte) error {
 
 type pythonArgs struct {
 	Code source `json:"code"`
-	Bounds
+	commonArgs
 }
 
 type sqlArgs struct {
@@ -88,12 +93,12 @@ type sqlArgs struct {
 	Database string            `json:"database,omitempty" jsonschema:"A file in the workspace. Default: an empty one in memory"`
 	Attach   map[string]string `json:"attach,omitempty" jsonschema:"More database files, by schema name"`
 	Write    bool              `json:"write,omitempty" jsonschema:"Allow changes, which the operator must approve"`
-	Bounds
+	commonArgs
 }
 
 // New makes the tools.
 func New(deps Deps) feature.Feature {
-	k := &Kit{Deps: deps, probes: newProbes(deps.DB, deps.Boxes)}
+	k := &kit{Deps: deps, tasks: tasks.New(), probes: map[string]*probe{}}
 	k.python = tool.New(tool.Spec[pythonArgs]{
 		Name: "run_python_sandboxed",
 		Description: "Run Python in a throw-away container and get what it prints. It starts in the workspace, " +
@@ -107,7 +112,7 @@ func New(deps Deps) feature.Feature {
 		},
 		Summary: func(a pythonArgs) string { return string(a.Code) },
 		Run: func(ctx context.Context, call tool.Call, a pythonArgs) (tool.Result, error) {
-			return k.run(ctx, call.Agent, pythonRunner, sandbox.WriteWorkspace, a.Bounds, request{Code: string(a.Code)})
+			return k.run(ctx, call.Agent, pythonRunner, sandbox.WriteWorkspace, a.commonArgs, request{Code: string(a.Code)})
 		},
 	})
 	k.sql = tool.New(tool.Spec[sqlArgs]{
@@ -121,34 +126,26 @@ func New(deps Deps) feature.Feature {
 			}
 			return cmp.Or(a.Database, "memory") + ": " + a.SQL
 		},
-		EffectsOf: func(_ policy.Turn, a sqlArgs) (e policy.Effects) {
-			if a.Write {
-				e.Least = policy.Confirm
-			}
-			return e
-		},
+		EffectsOf: func(_ policy.Turn, a sqlArgs) policy.Effects { return policy.ConfirmIf(a.Write) },
 		Run: func(ctx context.Context, call tool.Call, a sqlArgs) (tool.Result, error) {
 			access := sandbox.ReadWorkspace
 			if a.Write {
 				access = sandbox.WriteWorkspace
 			}
-			return k.run(ctx, call.Agent, sqlRunner, access, a.Bounds, request{Code: a.SQL, Database: a.Database, Attach: a.Attach, Write: a.Write})
+			return k.run(ctx, call.Agent, sqlRunner, access, a.commonArgs, request{Code: a.SQL, Database: a.Database, Attach: a.Attach, Write: a.Write})
 		},
 	})
-	return feature.Feature{Sources: []tool.Source{{Tools: k.Offered, Known: k.Tools()}}, Close: k.probes.close}
+	return feature.Feature{Sources: []tool.Source{{Tools: k.offered, Known: []*tool.Tool{k.python, k.sql}}}, Close: k.tasks.Close}
 }
 
-// Tools returns both tools, whether or not any agent has them.
-func (k *Kit) Tools() []*tool.Tool { return []*tool.Tool{k.python, k.sql} }
-
-// Offered returns those that an agent has.
-func (k *Kit) Offered(agent string) []*tool.Tool {
+// offered returns the tools that an agent's image can run, unless the settings turn them off.
+func (k *kit) offered(agent string) []*tool.Tool {
 	if w := k.Settings.Current().GetWorkspace(); w != nil && w.CodeExec != nil && !w.GetCodeExec() {
 		return nil
 	}
-	switch has := k.probes.abilities(agent); {
+	switch has := k.abilities(agent); {
 	case has.SQLite:
-		return k.Tools()
+		return []*tool.Tool{k.python, k.sql}
 	case has.Python:
 		return []*tool.Tool{k.python}
 	}
@@ -170,13 +167,13 @@ type input struct {
 	Size int    `json:"size"`
 }
 
-// python is the command for a script. -I keeps the workspace's files from standing in for the
-// modules that it imports.
+// python is the command for a script. -I keeps a file in the workspace from being imported in place
+// of a standard module.
 func python(script string) []string {
 	return []string{"python3", "-I", "-B", "-u", "-X", "utf8", "-c", script}
 }
 
-func (k *Kit) stdin(ctx context.Context, agent string, req request, inputs []string) (io.Reader, error) {
+func (k *kit) stdin(ctx context.Context, agent string, req request, inputs []string) (io.Reader, error) {
 	parts, room := []io.Reader{nil}, maxInputs
 	for _, name := range inputs {
 		full := strings.TrimPrefix(strings.TrimSpace(name), "~/")
@@ -200,9 +197,9 @@ func (k *Kit) stdin(ctx context.Context, agent string, req request, inputs []str
 	return io.MultiReader(parts...), err
 }
 
-func (k *Kit) run(ctx context.Context, agent, runner string, access sandbox.Access, bounds Bounds, req request) (tool.Result, error) {
-	req.Seconds = min(cmp.Or(bounds.TimeoutSeconds, defaultSeconds), maxSeconds)
-	stdin, err := k.stdin(ctx, agent, req, bounds.Inputs)
+func (k *kit) run(ctx context.Context, agent, runner string, access sandbox.Access, common commonArgs, req request) (tool.Result, error) {
+	req.Seconds = min(cmp.Or(common.TimeoutSeconds, defaultSeconds), maxSeconds)
+	stdin, err := k.stdin(ctx, agent, req, common.Inputs)
 	if err != nil {
 		return tool.Result{}, err
 	}
