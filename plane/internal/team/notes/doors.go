@@ -26,8 +26,9 @@ import (
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
-// spoken lists the channels on which a line is the operator's own. A schedule's may be an agent's.
-var spoken = []string{squadv1.SocketChannel, "telegram", "email"}
+// typedOn lists the channels whose instructions the operator typed. A schedule's may have been
+// written by an agent.
+var typedOn = []string{squadv1.SocketChannel, "telegram", "email"}
 
 // Deps are the parts of the plane that notes use.
 type Deps struct {
@@ -40,23 +41,24 @@ type Deps struct {
 	Outbox   *outbox.Outbox
 }
 
-// Team holds the doors and carries the notes.
-type Team struct {
+// messenger keeps the doors, and carries notes and their answers.
+type messenger struct {
 	squadv1.UnimplementedTeamServiceServer
+	agent.Scoped
 	Deps
 }
 
 // New returns send_to and /team, and has the outbox carry answers back to the agent that asked.
 func New(deps Deps) feature.Feature {
-	t := &Team{Deps: deps}
-	t.Settings.Check(t.check)
-	t.Outbox.Handle(channel, outbox.Channel{Send: t.answer, Audience: t.audience})
-	// A later agent of the same name is not the one that the door was opened to.
-	t.Agents.Hook(agent.Hooks{Remove: func(_ context.Context, name string, purge bool) error {
+	m := &messenger{Deps: deps}
+	m.Settings.Check(m.check)
+	m.Outbox.Handle(channel, outbox.Channel{Send: m.answer, Audience: m.audience})
+	// Close the doors to a purged agent, so that a new agent of that name does not inherit them.
+	m.Agents.Hook(agent.Hooks{Remove: func(_ context.Context, name string, purge bool) error {
 		if !purge {
 			return nil
 		}
-		return t.Settings.Update(func(next *squadv1.Settings) error {
+		return m.Settings.Update(func(next *squadv1.Settings) error {
 			for _, own := range next.GetAgents() {
 				own.Team = slices.DeleteFunc(own.Team, func(peer string) bool { return peer == name })
 			}
@@ -64,18 +66,19 @@ func New(deps Deps) feature.Feature {
 		})
 	}})
 	return feature.Feature{
-		Tools: []*tool.Tool{t.Tool()}, Commands: []command.Command{t.Command()}, Hooks: feature.Hooks{Ended: charge}, Service: t.Register,
-		Facts: []feature.Fact{{Label: "may write to", Reveals: policy.Settings, Tell: func(agent string) string { return strings.Join(t.Doors(agent), ", ") }}},
+		Tools: []*tool.Tool{m.tool()}, Commands: []command.Command{m.command()}, Hooks: feature.Hooks{Ended: charge},
+		Service: func(g *grpc.Server) { squadv1.RegisterTeamServiceServer(g, m) },
+		Facts:   []feature.Fact{{Label: "may write to", Reveals: policy.Settings, Tell: func(agent string) string { return strings.Join(m.doors(agent), ", ") }}},
 	}
 }
 
-func (t *Team) check(next *squadv1.Settings) error {
+func (m *messenger) check(next *squadv1.Settings) error {
 	for name, own := range next.GetAgents() {
 		for _, peer := range own.GetTeam() {
-			if slices.Contains(t.Doors(name), peer) {
+			if slices.Contains(m.doors(name), peer) {
 				continue
 			}
-			switch found, err := t.peer(name, peer); {
+			switch found, err := m.peer(name, peer); {
 			case err != nil:
 				return fmt.Errorf("agents.%s.team: %w", name, err)
 			case found != peer:
@@ -86,17 +89,16 @@ func (t *Team) check(next *squadv1.Settings) error {
 	return nil
 }
 
-// Doors returns the agents that one may write to.
-func (t *Team) Doors(name string) []string { return t.Settings.Agent(name).GetTeam() }
+// doors returns the agents that one may write to.
+func (m *messenger) doors(name string) []string { return m.Settings.Agent(name).GetTeam() }
 
-// Set opens or closes a door.
-func (t *Team) Set(name, peer string, open bool) error {
-	peer, err := t.peer(name, peer)
+// setDoor opens or closes a door.
+func (m *messenger) setDoor(name, peer string, open bool) error {
+	peer, err := m.peer(name, peer)
 	if err != nil {
 		return err
 	}
-	return t.Settings.Update(func(next *squadv1.Settings) error {
-		own := settings.Overrides(next, name)
+	return m.Settings.UpdateAgent(name, func(own *squadv1.AgentSettings) error {
 		if own.Team = slices.DeleteFunc(own.Team, func(other string) bool { return other == peer }); open {
 			own.Team = append(own.Team, peer)
 			slices.Sort(own.Team)
@@ -105,18 +107,19 @@ func (t *Team) Set(name, peer string, open bool) error {
 	})
 }
 
-// open says whether an agent has a door to a peer, or was given one for its present turn.
-func (t *Team) open(turn policy.Turn, peer string) bool {
-	if slices.Contains(t.Doors(turn.Agent), peer) {
+// mayWrite reports whether an agent has a door to a peer, or the operator @-mentioned the peer in
+// this turn.
+func (m *messenger) mayWrite(turn policy.Turn, peer string) bool {
+	if slices.Contains(m.doors(turn.Agent), peer) {
 		return true
 	}
-	opening, _ := store.Read(t.DB, func(tx *store.Tx) ([]*squadv1.Message, error) { return conversation.Opening(tx, turn) })
-	return slices.ContainsFunc(opening, func(m *squadv1.Message) bool {
-		return m.GetOrigin().Instructs() && slices.Contains(spoken, m.GetOrigin().GetChannel()) && mentions(text.Unfenced(m.GetText()), peer)
+	opening, _ := store.Read(m.DB, func(tx *store.Tx) ([]*squadv1.Message, error) { return conversation.Opening(tx, turn) })
+	return slices.ContainsFunc(opening, func(said *squadv1.Message) bool {
+		return said.GetOrigin().Instructs() && slices.Contains(typedOn, said.GetOrigin().GetChannel()) && mentions(text.Unfenced(said.GetText()), peer)
 	})
 }
 
-// mentions wants a word of its own, unlike those in a mail address or a package's name.
+// mentions looks for @peer as a whole word, so not within a mail address or a package's name.
 func mentions(line, peer string) bool {
 	for word := range strings.FieldsSeq(strings.ToLower(line)) {
 		if strings.TrimFunc(word, func(r rune) bool { return r != '@' && unicode.IsPunct(r) }) == "@"+peer {
@@ -126,29 +129,29 @@ func mentions(line, peer string) bool {
 	return false
 }
 
-// Command returns /team.
-func (t *Team) Command() command.Command {
+// command returns /team.
+func (m *messenger) command() command.Command {
 	return command.Command{
 		Name: "team", Usage: "[name|drop name]", Summary: "the agents it may write to, and what it has asked to write to",
-		Run: t.run,
+		Run: m.run,
 		Complete: func(c command.Call) []*squadv1.Completion {
 			switch {
 			case len(c.Args) == 0:
-				return command.Words(append(slices.DeleteFunc(t.Agents.Names(), func(name string) bool { return name == c.Agent }), "drop")...)
+				return command.Words(append(slices.DeleteFunc(m.Agents.Names(), func(name string) bool { return name == c.Agent }), "drop")...)
 			case len(c.Args) == 1 && c.Arg(0) == "drop":
-				return command.Words(t.Doors(c.Agent)...)
+				return command.Words(m.doors(c.Agent)...)
 			}
 			return nil
 		},
 	}
 }
 
-func (t *Team) run(_ context.Context, c command.Call) (_ string, err error) {
+func (m *messenger) run(_ context.Context, c command.Call) (_ string, err error) {
 	switch {
 	case len(c.Args) == 2 && c.Arg(0) == "drop":
-		err = t.Set(c.Agent, c.Args[1], false)
+		err = m.setDoor(c.Agent, c.Args[1], false)
 	case len(c.Args) == 1:
-		err = t.Set(c.Agent, c.Args[0], true)
+		err = m.setDoor(c.Agent, c.Args[0], true)
 	case len(c.Args) > 1:
 		err = command.ErrUsage
 	}
@@ -156,10 +159,10 @@ func (t *Team) run(_ context.Context, c command.Call) (_ string, err error) {
 		return "", err
 	}
 	said := c.Agent + " may write to nobody without asking; `/team NAME` opens a door."
-	if doors := t.Doors(c.Agent); len(doors) > 0 {
+	if doors := m.doors(c.Agent); len(doors) > 0 {
 		said = c.Agent + " may write to " + strings.Join(doors, ", ") + "."
 	}
-	cards, err := store.Read(t.DB, func(tx *store.Tx) ([]*squadv1.Approval, error) { return t.Desk.Pending(tx, c.Agent) })
+	cards, err := store.Read(m.DB, func(tx *store.Tx) ([]*squadv1.Approval, error) { return m.Desk.Pending(tx, c.Agent) })
 	for _, card := range cards {
 		if card.GetCall().GetTool() == toolName {
 			said += fmt.Sprintf("\nIt asks to %s (squad approve %s)", card.GetTitle(), card.GetId())
@@ -168,20 +171,12 @@ func (t *Team) run(_ context.Context, c command.Call) (_ string, err error) {
 	return said, err
 }
 
-// Register serves TeamService.
-func (t *Team) Register(g *grpc.Server) { squadv1.RegisterTeamServiceServer(g, t) }
-
 // ListDoors implements TeamService.
-func (t *Team) ListDoors(_ context.Context, req *squadv1.ListDoorsRequest) (*squadv1.ListDoorsResponse, error) {
-	name, err := t.Agents.Resolve(req.GetAgent())
-	return &squadv1.ListDoorsResponse{Peers: t.Doors(name)}, err
+func (m *messenger) ListDoors(_ context.Context, req *squadv1.ListDoorsRequest) (*squadv1.ListDoorsResponse, error) {
+	return &squadv1.ListDoorsResponse{Peers: m.doors(req.GetAgent())}, nil
 }
 
 // SetDoor implements TeamService.
-func (t *Team) SetDoor(_ context.Context, req *squadv1.SetDoorRequest) (*squadv1.SetDoorResponse, error) {
-	name, err := t.Agents.Resolve(req.GetAgent())
-	if err != nil {
-		return nil, err
-	}
-	return &squadv1.SetDoorResponse{}, t.Set(name, req.GetPeer(), req.GetOpen())
+func (m *messenger) SetDoor(_ context.Context, req *squadv1.SetDoorRequest) (*squadv1.SetDoorResponse, error) {
+	return &squadv1.SetDoorResponse{}, m.setDoor(req.GetAgent(), req.GetPeer(), req.GetOpen())
 }

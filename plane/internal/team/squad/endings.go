@@ -22,11 +22,12 @@ const (
 
 func orderChannel(s *squad) string { return "orchestrator:" + s.Lead }
 
-// newsChannel is a worker's own, so that news which the orchestrator has acted on can be withdrawn.
+// newsChannel is one for each worker, so that its report can be withdrawn once the orchestrator has
+// acted on it.
 func newsChannel(w *worker) string { return "worker:" + w.Agent }
 
-// tolerate drops a refusal, such as of a full inbox: it must not keep a turn from ending, and the
-// board still says who waits.
+// tolerate ignores a refusal, such as that of a full inbox. It must not keep a turn from ending,
+// and the board still shows who is waiting.
 func tolerate(err error) error {
 	if fault.Of(err) != "" {
 		return nil
@@ -34,44 +35,45 @@ func tolerate(err error) error {
 	return err
 }
 
-// tell wakes the orchestrator with a worker's words, which are data, and the plane's remark on them.
-func (c *Crew) tell(tx *store.Tx, s *squad, w *worker, remark, words string) error {
-	if _, hushed := c.hushed.Load(w.Agent); hushed {
+// tell wakes the orchestrator with a worker's words, as data, and the plane's remark on them.
+func (m *manager) tell(tx *store.Tx, s *squad, w *worker, remark, words string) error {
+	if _, silenced := m.silenced.Load(w.Agent); silenced {
 		return nil
 	}
-	return c.wake(tx, s.Lead, &squadv1.Origin{Channel: newsChannel(w), Sender: w.Agent, Terms: w.Later.Proto}, remark, words)
+	return m.wake(tx, s.Lead, &squadv1.Origin{Channel: newsChannel(w), Sender: w.Agent, Terms: w.Later.Proto}, remark, words)
 }
 
-func (c *Crew) wake(tx *store.Tx, lead string, origin *squadv1.Origin, remark, words string) error {
+func (m *manager) wake(tx *store.Tx, lead string, origin *squadv1.Origin, remark, words string) error {
 	origin.Trust = squadv1.Trust_TRUST_DATA
-	_, err := c.Turns.Deliver(tx, inbox.Event{Agent: lead, Origin: origin, Text: words, Remark: remark + " Your final reply does not go to a worker."})
+	_, err := m.Turns.Deliver(tx, inbox.Event{Agent: lead, Origin: origin, Text: words, Remark: remark + " Your final reply does not go to a worker."})
 	return tolerate(err)
 }
 
-func (c *Crew) withdraw(tx *store.Tx, s *squad, w *worker) error {
-	return c.Inbox.Withdraw(tx, s.Lead, newsChannel(w))
+func (m *manager) withdraw(tx *store.Tx, s *squad, w *worker) error {
+	return m.Inbox.Withdraw(tx, s.Lead, newsChannel(w))
 }
 
-// notify tells an agent's model something without waking it. It is for the agent's owner, between
-// turns or at the start of one.
-func (c *Crew) notify(name string, turn uint64, said string) error {
-	return c.notice(name, turn, said, said)
+// notify tells an agent's model something without waking it. Call it only on the agent's own
+// goroutine, between turns or at the start of one.
+func (m *manager) notify(name string, turn uint64, said string) error {
+	return m.notice(name, turn, said, said)
 }
 
-func (c *Crew) notice(name string, turn uint64, shown, prompt string) error {
+// notice is notify with other words for the model than for people.
+func (m *manager) notice(name string, turn uint64, shown, prompt string) error {
 	notice := &squadv1.Notice{Kind: squadv1.NoticeKind_NOTICE_KIND_INFO, Text: shown, Prompt: prompt}
-	return c.DB.Update(func(tx *store.Tx) error {
-		return c.Log.Append(tx, name, &squadv1.Entry{Turn: turn, Body: &squadv1.Entry_Notice{Notice: notice}})
+	return m.DB.Update(func(tx *store.Tx) error {
+		return m.Log.Append(tx, name, &squadv1.Entry{Turn: turn, Body: &squadv1.Entry_Notice{Notice: notice}})
 	})
 }
 
 // ready prepares a member's turn, before its first request.
-func (c *Crew) ready(ctx context.Context, t policy.Turn) {
-	lead := c.leadOf(t.Agent)
+func (m *manager) ready(ctx context.Context, t policy.Turn) {
+	lead := m.leadOf(t.Agent)
 	if lead == "" {
 		return
 	}
-	fresh, err := store.Read(c.DB, func(tx *store.Tx) (bool, error) {
+	fresh, err := store.Read(m.DB, func(tx *store.Tx) (bool, error) {
 		opening, err := conversation.Opening(tx, t)
 		head, headErr := conversation.Head(tx, t.Agent)
 		return head.GetSeq() < t.Seq+uint64(len(opening)), errors.Join(err, headErr)
@@ -80,17 +82,17 @@ func (c *Crew) ready(ctx context.Context, t policy.Turn) {
 	case err != nil || !fresh:
 	case t.Agent == lead && t.Audience() != "": // the news is for the operator, and waits for their turn
 	case t.Agent == lead:
-		err = c.catchUp(ctx, t)
+		err = m.catchUp(ctx, t)
 	default:
-		err = c.setUp(ctx, t, lead)
+		err = m.setUp(ctx, t, lead)
 	}
 	if err != nil && ctx.Err() == nil {
-		c.Feed.Say(feed.Line{Agent: t.Agent, Label: label, Text: err.Error(), Failed: true})
+		m.Feed.Say(feed.Line{Agent: t.Agent, Label: label, Text: err.Error(), Failed: true})
 	}
 }
 
-func (c *Crew) ended(tx *store.Tx, t policy.Turn, end *squadv1.TurnEnd) error {
-	lead := c.leadOf(t.Agent)
+func (m *manager) ended(tx *store.Tx, t policy.Turn, end *squadv1.TurnEnd) error {
+	lead := m.leadOf(t.Agent)
 	if lead == "" {
 		return nil
 	}
@@ -98,21 +100,21 @@ func (c *Crew) ended(tx *store.Tx, t policy.Turn, end *squadv1.TurnEnd) error {
 	if err != nil {
 		return err
 	}
-	more := len(queued) > 0 && !c.Agents.Get(t.Agent).GetHeld()
+	more := len(queued) > 0 && !m.Agents.Get(t.Agent).GetHeld()
 	if t.Agent == lead {
-		return tolerate(c.edit(tx, lead, func(s *squad) error {
+		return tolerate(m.edit(tx, lead, func(s *squad) error {
 			if s.Stalled = ""; more {
 				return nil
 			}
-			return c.idled(tx, s, t, end)
+			return m.idled(tx, s, t, end)
 		}))
 	}
-	return tolerate(c.editWorker(tx, lead, t.Agent, func(s *squad, w *worker) error { return c.reported(tx, s, w, end, more) }))
+	return tolerate(m.editWorker(tx, lead, t.Agent, func(s *squad, w *worker) error { return m.reported(tx, s, w, end, more) }))
 }
 
-// reported passes on the end of a worker's turn. If more messages wait for it, the words are kept
-// for the end of the last.
-func (c *Crew) reported(tx *store.Tx, s *squad, w *worker, end *squadv1.TurnEnd, more bool) error {
+// reported tells the orchestrator how a worker's turn ended. If more messages wait for the worker,
+// the report is kept and sent with the last one.
+func (m *manager) reported(tx *store.Tx, s *squad, w *worker, end *squadv1.TurnEnd, more bool) error {
 	const choices = " It waits for you: review_agent shows what it has, message_agent carries on, and dismiss_agent is for one that has nothing more to do."
 	state, words, remark := ended, end.GetAnswer(), "This worker ended its turn without asking for review."+choices
 	switch outcome := end.GetOutcome(); {
@@ -134,11 +136,12 @@ func (c *Crew) reported(tx *store.Tx, s *squad, w *worker, end *squadv1.TurnEnd,
 	}
 	w.State = state
 	s.moved()
-	return cmp.Or(c.withdraw(tx, s, w), c.tell(tx, s, w, remark, words))
+	return cmp.Or(m.withdraw(tx, s, w), m.tell(tx, s, w, remark, words))
 }
 
-// idled reminds an orchestrator once of what waits for it, and after that tells the operator.
-func (c *Crew) idled(tx *store.Tx, s *squad, t policy.Turn, end *squadv1.TurnEnd) error {
+// idled reminds an idle orchestrator once of what waits for it. The next time, it tells the
+// operator.
+func (m *manager) idled(tx *store.Tx, s *squad, t policy.Turn, end *squadv1.TurnEnd) error {
 	owed := s.owes()
 	if owed == "" {
 		return nil
@@ -146,40 +149,37 @@ func (c *Crew) idled(tx *store.Tx, s *squad, t policy.Turn, end *squadv1.TurnEnd
 	// A reminder would undo a stop.
 	if s.Reminded || end.GetOutcome() == squadv1.TurnOutcome_TURN_OUTCOME_STOPPED {
 		s.Stalled = owed
-		return c.Feed.Add(tx, feed.Line{Agent: s.Lead, Label: label, Text: "stalled: " + owed, Failed: true})
+		return m.Feed.Add(tx, feed.Line{Agent: s.Lead, Label: label, Text: "stalled: " + owed, Failed: true})
 	}
 	s.Reminded = true
-	later := c.Outbox.Later(t)
-	if t.Closed(c.Settings.Current()).Has(policy.Workspace) {
+	later := m.Outbox.Later(t)
+	if t.Closed(m.Settings.Current()).Has(policy.Workspace) {
 		later.Deliver = nil // the squad's business is not for this turn's readers
 	}
-	return c.wake(tx, s.Lead, &squadv1.Origin{Channel: reminderChannel, Terms: later},
+	return m.wake(tx, s.Lead, &squadv1.Origin{Channel: reminderChannel, Terms: later},
 		"It is the plane's one reminder: nothing else will wake you for this. Deal with it now, or say in your reply what you need from the operator.", owed)
 }
 
-// between runs an operator's command while the orchestrator is idle. That wakes nobody, so whatever
-// still waits for the orchestrator afterwards is the operator's move.
-func (c *Crew) between(ctx context.Context, lead string, fn func(context.Context) error) error {
-	return c.Turns.Between(ctx, lead, func(ctx context.Context) error {
+// between runs an operator's command while the orchestrator is idle. The command wakes nobody, so
+// the board then shows as stalled whatever still waits for the orchestrator.
+func (m *manager) between(ctx context.Context, lead string, fn func(context.Context) error) error {
+	return m.Turns.Between(ctx, lead, func(ctx context.Context) error {
 		err := fn(ctx)
-		return cmp.Or(err, tolerate(c.change(lead, func(_ *store.Tx, s *squad) error {
-			s.Stalled = s.owes()
-			return nil
-		})))
+		return cmp.Or(err, tolerate(m.update(lead, func(s *squad) { s.Stalled = s.owes() })))
 	})
 }
 
-func (c *Crew) paused(tx *store.Tx, t policy.Turn, reason string) error {
-	lead := c.leadOf(t.Agent)
+func (m *manager) paused(tx *store.Tx, t policy.Turn, reason string) error {
+	lead := m.leadOf(t.Agent)
 	if lead == "" {
 		return nil
 	}
 	// Another member may have freed money since this one looked.
-	tx.OnCommit(c.Turns.Unpause)
+	tx.OnCommit(m.Turns.Unpause)
 	if t.Agent == lead {
 		return nil
 	}
-	return tolerate(c.editWorker(tx, lead, t.Agent, func(s *squad, w *worker) error {
-		return cmp.Or(c.withdraw(tx, s, w), c.tell(tx, s, w, "This worker has paused, and goes on by itself once there is money. Only the operator can give more.", reason))
+	return tolerate(m.editWorker(tx, lead, t.Agent, func(s *squad, w *worker) error {
+		return cmp.Or(m.withdraw(tx, s, w), m.tell(tx, s, w, "This worker has paused, and goes on by itself once there is money. Only the operator can give more.", reason))
 	}))
 }

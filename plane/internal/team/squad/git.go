@@ -24,7 +24,7 @@ const (
 	gitWithin   = 30 * time.Minute
 	shellWithin = time.Hour
 	killWithin  = 10 * time.Second
-	// maxComplaint is how much of git's last words a failure keeps.
+	// maxComplaint is how much of the end of git's output an error includes.
 	maxComplaint = 4 << 10
 	// leadRef is where a worker finds its orchestrator's head.
 	leadRef = "refs/remotes/squad/head"
@@ -33,14 +33,14 @@ const (
 //go:embed git.sh
 var library string
 
-// checkout is a git repository in an agent's sandbox. All that it prints is that agent's word.
+// checkout is a git repository in an agent's sandbox. The agent controls all that git prints there.
 type checkout struct {
 	box *sandbox.Box
 	dir string
 }
 
-func (c *Crew) checkoutOf(s *squad) checkout { return checkout{c.Boxes.Box(s.Lead), s.Dir} }
-func (c *Crew) cloneOf(w *worker) checkout   { return checkout{c.Boxes.Box(w.Agent), "."} }
+func (m *manager) checkoutOf(s *squad) checkout { return checkout{m.Boxes.Box(s.Lead), s.Dir} }
+func (m *manager) cloneOf(w *worker) checkout   { return checkout{m.Boxes.Box(w.Agent), "."} }
 
 func (k checkout) script(function string, args ...string) string {
 	return library + shellescape.QuoteCommand(append([]string{"main", function, k.dir}, args...))
@@ -51,8 +51,8 @@ func (k checkout) git(ctx context.Context, function string, args ...string) (str
 	return k.once(ctx, "", function, args...)
 }
 
-// once is git under an id, so that a step which outlived the plane is waited for and not repeated.
-// A stop leaves it to finish: git that is killed leaves locks and half a merge behind.
+// once is git under an id, so that after a restart the plane waits for the step and does not repeat
+// it. A stop lets it finish, because a killed git leaves locks and half a merge behind.
 func (k checkout) once(ctx context.Context, id, function string, args ...string) (string, error) {
 	exit, err := k.box.Run(ctx, sandbox.Command{ID: id, Script: k.script(function, args...), Timeout: gitWithin}, nil)
 	if err != nil {
@@ -77,7 +77,8 @@ func (k checkout) commit(ctx context.Context, function string, args ...string) (
 	return id, checkCommit(id)
 }
 
-// checkCommit keeps one agent's word from becoming an option or a revision in another's git.
+// checkCommit keeps text from one agent's sandbox from becoming an option or a revision in
+// another's git.
 func checkCommit(id string) error {
 	if len(id) != 40 && len(id) != 64 || strings.Trim(id, "0123456789abcdef") != "" {
 		return fault.Precondition.New("git gave %.80q where a commit's id belongs", id)
@@ -106,20 +107,12 @@ func (k checkout) shell(ctx context.Context, id, command string, show func([]byt
 
 func suspended(ctx context.Context) bool { return errors.Is(context.Cause(ctx), tool.ErrSuspended) }
 
-// lastWords keeps the end of what is written to it.
-type lastWords struct{ said string }
-
-func (l *lastWords) Write(p []byte) (int, error) {
-	l.said = text.Tail(l.said+string(p), maxComplaint)
-	return len(p), nil
-}
-
-// send streams a commit, less what had leads to, into a function of another checkout. The plane
-// passes the bytes on without reading them.
+// send streams a commit and its history, less that of the commit had, into a function of git.sh in
+// another checkout. The plane passes the bytes on without reading them.
 func (k checkout) send(ctx context.Context, commit, had string, to checkout, function string, args ...string) error {
 	ctx, cancel := context.WithTimeout(ctx, gitWithin)
 	defer cancel()
-	var sending, receiving lastWords
+	sending, receiving := text.TailWriter{Limit: maxComplaint}, text.TailWriter{Limit: maxComplaint}
 	// The sender goes first, and makes its pack while the receiver's sandbox starts.
 	pack, packed := io.Pipe()
 	sender, err := k.box.Start(ctx, sandbox.Process{Argv: []string{"bash", "-c", k.script("pack", commit, had)}, Stdout: packed, Stderr: &sending})
@@ -143,12 +136,12 @@ func (k checkout) send(ctx context.Context, commit, had string, to checkout, fun
 	_ = pack.Close()
 	cancel()
 	waiting.Wait()
-	return cmp.Or(sandboxes.Classify(err), complaint(received, sending.said+receiving.said))
+	return cmp.Or(sandboxes.Classify(err), complaint(received, sending.Text+receiving.Text))
 }
 
 // fetch brings a worker's commit into the orchestrator's repository, and into none of its branches.
-func (c *Crew) fetch(ctx context.Context, s *squad, w *worker, commit, ref string) error {
-	return c.cloneOf(w).send(ctx, commit, w.Base, c.checkoutOf(s), "unpack", ref, "--strict", "--max-input-size=1073741824")
+func (m *manager) fetch(ctx context.Context, s *squad, w *worker, commit, ref string) error {
+	return m.cloneOf(w).send(ctx, commit, w.Base, m.checkoutOf(s), "unpack", ref, "--strict", "--max-input-size=1073741824")
 }
 
 // size is how large a change is.
@@ -168,8 +161,8 @@ type survey struct {
 	loose string
 }
 
-func (c *Crew) survey(ctx context.Context, w *worker) (v survey, _ error) {
-	out, err := c.cloneOf(w).git(ctx, "survey", w.Base)
+func (m *manager) survey(ctx context.Context, w *worker) (v survey, _ error) {
+	out, err := m.cloneOf(w).git(ctx, "survey", w.Base)
 	if err != nil {
 		return v, err
 	}

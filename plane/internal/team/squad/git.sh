@@ -109,8 +109,8 @@ unpack() {
 	git update-ref "$3" "$2"
 }
 
-# furnish DIR COMMIT REF BRANCH makes a worker's clone from what pack writes.
-furnish() {
+# init_clone DIR COMMIT REF BRANCH makes a worker's clone from what pack writes.
+init_clone() {
 	rm -rf .git
 	if [ ${#2} = 64 ]; then git init -q --object-format=sha256; else git init -q; fi
 	unpack . "$2" "$3"
@@ -140,8 +140,8 @@ keep_all() {
 	git rev-parse HEAD
 }
 
-# holds DIR COMMIT prints yes if the commit is on one of the checkout's branches.
-holds() { ! has "$2" || [ -z "$(git for-each-ref --count=1 --contains "$2" refs/heads)" ] || echo yes; }
+# contains DIR COMMIT prints yes if the commit is on one of the checkout's branches.
+contains() { ! has "$2" || [ -z "$(git for-each-ref --count=1 --contains "$2" refs/heads)" ] || echo yes; }
 
 # review DIR BRANCH COMMIT
 review() {

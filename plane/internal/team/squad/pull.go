@@ -12,7 +12,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/squadplane/squad/plane/internal/base/fault"
-	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/base/text"
 	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/tool"
@@ -31,9 +30,9 @@ type pullArgs struct {
 	Check string `json:"check,omitempty" jsonschema:"The bash command that builds and tests the project, run at its root. Needed once, and only if the operator has set none"`
 }
 
-func (c *Crew) pullTool() *tool.Tool {
+func (m *manager) pullTool() *tool.Tool {
 	return tool.New(tool.Spec[pullArgs]{
-		Name: pullName, Effects: policy.Effects{Writes: true, Reads: policy.Keys, Acts: true, Sends: true}, Run: c.deliver, Resume: c.deliver,
+		Name: pullName, Effects: policy.Effects{Writes: true, Reads: policy.Keys, Acts: true, Sends: true}, Run: m.deliver, Resume: m.deliver,
 		Description: "Run the squad's check on your head and, only if it passes, push the round's branch and open its pull request. Calling it again updates the same one.",
 		Summary:     func(a pullArgs) string { return strings.TrimSuffix(a.Title+" · check: "+a.Check, " · check: ") },
 	})
@@ -41,12 +40,12 @@ func (c *Crew) pullTool() *tool.Tool {
 
 // deliver can run again after a restart: a check that outlived the plane is waited for, the push
 // names its commit, and an open pull request is looked for before one is made.
-func (c *Crew) deliver(ctx context.Context, call tool.Call, a pullArgs) (tool.Result, error) {
-	s, err := c.read(call.Agent)
+func (m *manager) deliver(ctx context.Context, call tool.Call, a pullArgs) (tool.Result, error) {
+	s, err := m.read(call.Agent)
 	if err != nil {
 		return tool.Result{}, err
 	}
-	set := c.settings(s.Lead).GetCheck()
+	set := m.settings(s.Lead).GetCheck()
 	command := cmp.Or(set, script(a.Check), s.Proposed)
 	switch a.Title = strings.TrimSpace(a.Title); {
 	case a.Title == "" || utf8.RuneCountInString(a.Title) > maxTitle || utf8.RuneCountInString(a.Body) > maxBody || len(command) > maxCommand:
@@ -54,12 +53,12 @@ func (c *Crew) deliver(ctx context.Context, call tool.Call, a pullArgs) (tool.Re
 	case command == "":
 		return tool.Result{}, fault.Invalid.New("the operator has set no check, so give one in check: the command that builds and tests the project")
 	}
-	if over, err := c.roundOver(ctx, s); err != nil {
+	if over, err := m.roundOver(ctx, s); err != nil {
 		return tool.Result{}, err
 	} else if over != "" {
 		return tool.Result{Text: over + "\nNothing was pushed. Bring over what is still wanted, and call this again.", Failed: true}, nil
 	}
-	head, failure, err := c.verify(ctx, call, s, command, set == "")
+	head, failure, err := m.verify(ctx, call, s, command, set == "")
 	if failure != "" || err != nil {
 		return tool.Result{Text: failure, Failed: true}, err
 	}
@@ -68,17 +67,16 @@ func (c *Crew) deliver(ctx context.Context, call tool.Call, a pullArgs) (tool.Re
 	var opened pull
 	if s.Repo != "" {
 		a.Body += checkNote(command, head, set == "")
-		if opened, said, err = c.publish(ctx, s, head, a); err != nil {
+		if opened, said, err = m.publish(ctx, s, head, a); err != nil {
 			return tool.Result{}, err
 		}
 	}
-	err = c.change(s.Lead, func(_ *store.Tx, now *squad) error {
+	err = m.update(s.Lead, func(now *squad) {
 		now.Round.Delivered, now.Round.Owed, s = head, false, now
 		if opened.Number != 0 {
 			now.Round.Pull, now.Round.PullURL = opened.Number, text.Line(opened.URL, 500)
 		}
 		now.moved()
-		return nil
 	})
 	if left := s.names(func(w *worker) bool { return w.State != merged }); len(left) > 0 {
 		said += "\nNot merged, and so not in it: the work of " + strings.Join(left, ", ") + "."
@@ -87,9 +85,10 @@ func (c *Crew) deliver(ctx context.Context, call tool.Call, a pullArgs) (tool.Re
 }
 
 // verify returns the head if it passes, and otherwise what to tell the orchestrator.
-func (c *Crew) verify(ctx context.Context, call tool.Call, s *squad, command string, proposed bool) (head, failure string, err error) {
-	k := c.checkoutOf(s)
-	// Under an id, so that a restart in mid-check does not take what the check has written for loose work.
+func (m *manager) verify(ctx context.Context, call tool.Call, s *squad, command string, proposed bool) (head, failure string, err error) {
+	k := m.checkoutOf(s)
+	// The head is read under an id. Read again after a restart, it would fail on files that the check
+	// has written.
 	if head, err = k.once(ctx, call.ID+"-head", "tip", s.Round.Branch); err == nil {
 		err = checkCommit(head)
 	}
@@ -100,15 +99,12 @@ func (c *Crew) verify(ctx context.Context, call tool.Call, s *squad, command str
 		}
 	}
 	if err == nil && proposed {
-		err = c.change(s.Lead, func(_ *store.Tx, s *squad) error {
-			s.Proposed = command
-			return nil
-		})
+		err = m.update(s.Lead, func(s *squad) { s.Proposed = command })
 	}
 	if err != nil {
 		return "", "", err
 	}
-	for _, step := range [][2]string{{"setup", c.settings(s.Lead).GetSetup()}, {"check", command}} {
+	for _, step := range [][2]string{{"setup", m.settings(s.Lead).GetSetup()}, {"check", command}} {
 		if step[1] == "" {
 			continue
 		}
@@ -118,7 +114,7 @@ func (c *Crew) verify(ctx context.Context, call tool.Call, s *squad, command str
 			return "", fmt.Sprintf("The %s failed on %s, so nothing was pushed: %s\n%s", step[0], short(head), step[1], failure), nil
 		}
 	}
-	// A check that repairs files has passed on something other than the commit.
+	// If the check changed files, what passed is not the commit.
 	after, err := k.commit(ctx, "tip", s.Round.Branch, "no")
 	if err == nil && after != head {
 		err = errors.New("the head moved")
@@ -150,8 +146,8 @@ type pull struct {
 }
 
 // publish pushes the head, and opens or updates the round's pull request where the host has them.
-func (c *Crew) publish(ctx context.Context, s *squad, head string, a pullArgs) (p pull, said string, _ error) {
-	r, err := c.held(s.Lead, s.Repo)
+func (m *manager) publish(ctx context.Context, s *squad, head string, a pullArgs) (p pull, said string, _ error) {
+	r, err := m.repoOf(s.Lead, s.Repo)
 	if err != nil {
 		return p, "", err
 	}
@@ -159,21 +155,18 @@ func (c *Crew) publish(ctx context.Context, s *squad, head string, a pullArgs) (
 	if !r.Owns(branch) {
 		return p, "", fault.Refused.New("you may no longer push %s; the operator can allow it with /repo, or start another round", branch)
 	}
-	done := c.Repos.Permit(s.Lead, r, branch, head)
-	// Not under the call's id: a push that a restart cut off has failed, and must be made again.
-	_, err = c.checkoutOf(s).git(ctx, "push", r.URL, branch, head, s.Round.Delivered)
+	done := m.Repos.Permit(s.Lead, r, branch, head)
+	// The push has no id: if a restart cuts it off it has failed, and must be made again.
+	_, err = m.checkoutOf(s).git(ctx, "push", r.URL, branch, head, s.Round.Delivered)
 	if done(); err != nil {
 		return p, "", fmt.Errorf("the check passed, but the push failed: %w", err)
 	}
-	err = c.change(s.Lead, func(_ *store.Tx, s *squad) error {
-		s.Round.Delivered = head
-		return nil
-	})
+	err = m.update(s.Lead, func(s *squad) { s.Round.Delivered = head })
 	if err != nil {
 		return p, "", err
 	}
 
-	p, verb, err := c.upsert(ctx, r, s, a)
+	p, verb, err := m.upsert(ctx, r, s, a)
 	switch {
 	case s.Round.Pull == 0 && lacksAPI(r, err):
 		return pull{}, fmt.Sprintf("Pushed %s to %s. That host has no pull-request API that squad knows, so tell the operator to merge the branch into %s.", branch, r.URL, s.Base), nil
@@ -183,13 +176,13 @@ func (c *Crew) publish(ctx context.Context, s *squad, head string, a pullArgs) (
 	return p, fmt.Sprintf("Pull request #%d is %s: %s", p.Number, verb, text.Line(p.URL, 500)), nil
 }
 
-func (c *Crew) upsert(ctx context.Context, r *repo.Repo, s *squad, a pullArgs) (p pull, verb string, _ error) {
+func (m *manager) upsert(ctx context.Context, r *repo.Repo, s *squad, a pullArgs) (p pull, verb string, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, apiWithin)
 	defer cancel()
 	if p.Number = s.Round.Pull; p.Number == 0 {
 		owner, _, _ := strings.Cut(r.Path, "/")
 		var open []pull
-		if err := c.Repos.Call(ctx, r, http.MethodGet, "/pulls?state=open&head="+url.QueryEscape(owner+":"+s.Round.Branch), nil, &open); err != nil {
+		if err := m.Repos.Call(ctx, r, http.MethodGet, "/pulls?state=open&head="+url.QueryEscape(owner+":"+s.Round.Branch), nil, &open); err != nil {
 			return p, "opened", err
 		}
 		for _, found := range open {
@@ -200,11 +193,11 @@ func (c *Crew) upsert(ctx context.Context, r *repo.Repo, s *squad, a pullArgs) (
 	}
 	fields := map[string]string{"title": a.Title, "body": a.Body}
 	if p.Number != 0 {
-		err := c.Repos.Call(ctx, r, http.MethodPatch, fmt.Sprint("/pulls/", p.Number), fields, &p)
+		err := m.Repos.Call(ctx, r, http.MethodPatch, fmt.Sprint("/pulls/", p.Number), fields, &p)
 		return p, "updated", err
 	}
 	fields["head"], fields["base"] = s.Round.Branch, s.Base
-	err := c.Repos.Call(ctx, r, http.MethodPost, "/pulls", fields, &p)
+	err := m.Repos.Call(ctx, r, http.MethodPost, "/pulls", fields, &p)
 	return p, "opened", err
 }
 

@@ -22,7 +22,7 @@ const (
 
 var (
 	squads = store.JSON[squad]("squads") // by orchestrator
-	// reports stand apart, because a squad is written at every paid call.
+	// reports have their own table, because a squad's record is rewritten at every paid call.
 	reports = store.JSON[string]("squad_reports") // by worker: how its last turn ended, in its words
 )
 
@@ -53,7 +53,7 @@ type round struct {
 	Delivered string `json:"delivered,omitempty"`
 	Pull      int    `json:"pull,omitempty"`
 	PullURL   string `json:"pull_url,omitempty"`
-	// Heard identifies the pull request's comments that the orchestrator has had.
+	// Heard has the ids of the pull request's comments that the orchestrator has been given.
 	Heard []string `json:"heard,omitempty"`
 }
 
@@ -70,9 +70,10 @@ type worker struct {
 	// Commit is what it offers, and Reviewed what the orchestrator was last shown.
 	Commit   string `json:"commit,omitempty"`
 	Reviewed string `json:"reviewed,omitempty"`
-	// Call last gave it work, and is not repeated after a restart.
+	// Call is the id of the call that last gave it work, which is not repeated after a restart.
 	Call string `json:"call"`
-	// Later holds for the turn in which the orchestrator hears from it.
+	// Later is the terms of the turn that its report will start: the restrictions and destination of
+	// the orchestrator's turn that last gave it work.
 	Later store.Message[*squadv1.Terms] `json:"later,omitzero"`
 }
 
@@ -103,12 +104,12 @@ func (s *squad) names(which func(*worker) bool) (names []string) {
 	return names
 }
 
-// owes says what nobody but the orchestrator can move, or is "".
+// owes says what is waiting for the orchestrator, or is "".
 func (s *squad) owes() string {
 	if waiting := s.names((*worker).waiting); len(waiting) > 0 {
 		return fmt.Sprintf("%s has not answered %s", s.Lead, strings.Join(waiting, ", "))
 	}
-	// It is asked between turns, when no spawn is under way.
+	// No spawn is under way between turns, so a worker that is still starting is stuck.
 	if stuck := s.names(func(w *worker) bool { return w.State == starting }); len(stuck) > 0 {
 		return fmt.Sprintf("%s could not start %s, and has to spawn again or dismiss", s.Lead, strings.Join(stuck, ", "))
 	}
@@ -118,7 +119,7 @@ func (s *squad) owes() string {
 	return ""
 }
 
-// moved notes progress, which earns the orchestrator another reminder.
+// moved records progress, after which the orchestrator can be reminded again.
 func (s *squad) moved() { s.Reminded, s.Stalled = false, "" }
 
 func (s *squad) board() *squadv1.Squad {
@@ -143,12 +144,12 @@ func load(tx *store.Tx, lead string) (*squad, error) {
 	return s, err
 }
 
-func (c *Crew) read(lead string) (*squad, error) {
-	return store.Read(c.DB, func(tx *store.Tx) (*squad, error) { return load(tx, lead) })
+func (m *manager) read(lead string) (*squad, error) {
+	return store.Read(m.DB, func(tx *store.Tx) (*squad, error) { return load(tx, lead) })
 }
 
-func (c *Crew) readWorker(lead, name string) (*squad, *worker, error) {
-	s, err := c.read(lead)
+func (m *manager) readWorker(lead, name string) (*squad, *worker, error) {
+	s, err := m.read(lead)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -156,18 +157,19 @@ func (c *Crew) readWorker(lead, name string) (*squad, *worker, error) {
 	return s, w, err
 }
 
-func (c *Crew) post(lead string, board *squadv1.Squad) {
-	c.Agents.Set(lead, func(a *squadv1.Agent) { a.Squad = board })
+func (m *manager) publishBoard(lead string, board *squadv1.Squad) {
+	m.Agents.Set(lead, func(a *squadv1.Agent) { a.Squad = board })
 }
 
-func (c *Crew) save(tx *store.Tx, s *squad) error {
+func (m *manager) save(tx *store.Tx, s *squad) error {
 	board := s.board()
-	tx.OnCommit(func() { c.post(s.Lead, board) })
+	tx.OnCommit(func() { m.publishBoard(s.Lead, board) })
 	return squads.Put(tx, store.Name(s.Lead), s)
 }
 
-// edit changes a squad as it stands in tx: its workers change it too, so no earlier copy is saved.
-func (c *Crew) edit(tx *store.Tx, lead string, fn func(*squad) error) error {
+// edit reads a squad in tx, changes it and saves it. Its workers change it too, so a copy that was
+// read earlier must never be saved.
+func (m *manager) edit(tx *store.Tx, lead string, fn func(*squad) error) error {
 	s, err := load(tx, lead)
 	if err == nil {
 		err = fn(s)
@@ -175,11 +177,11 @@ func (c *Crew) edit(tx *store.Tx, lead string, fn func(*squad) error) error {
 	if err != nil {
 		return err
 	}
-	return c.save(tx, s)
+	return m.save(tx, s)
 }
 
-func (c *Crew) editWorker(tx *store.Tx, lead, name string, fn func(*squad, *worker) error) error {
-	return c.edit(tx, lead, func(s *squad) error {
+func (m *manager) editWorker(tx *store.Tx, lead, name string, fn func(*squad, *worker) error) error {
+	return m.edit(tx, lead, func(s *squad) error {
 		w, err := s.find(name)
 		if err != nil {
 			return err
@@ -189,14 +191,23 @@ func (c *Crew) editWorker(tx *store.Tx, lead, name string, fn func(*squad, *work
 }
 
 // change is edit in a commit of its own.
-func (c *Crew) change(lead string, fn func(*store.Tx, *squad) error) error {
-	return c.DB.Update(func(tx *store.Tx) error {
-		return c.edit(tx, lead, func(s *squad) error { return fn(tx, s) })
+func (m *manager) change(lead string, fn func(*store.Tx, *squad) error) error {
+	return m.DB.Update(func(tx *store.Tx) error {
+		return m.edit(tx, lead, func(s *squad) error { return fn(tx, s) })
 	})
 }
 
-func (c *Crew) changeWorker(lead, name string, fn func(*store.Tx, *squad, *worker) error) error {
-	return c.DB.Update(func(tx *store.Tx) error {
-		return c.editWorker(tx, lead, name, func(s *squad, w *worker) error { return fn(tx, s, w) })
+// update is change for an edit that cannot fail.
+func (m *manager) update(lead string, fn func(*squad)) error {
+	return m.change(lead, func(_ *store.Tx, s *squad) error { fn(s); return nil })
+}
+
+func (m *manager) updateWorker(lead, name string, fn func(*worker)) error {
+	return m.changeWorker(lead, name, func(_ *store.Tx, _ *squad, w *worker) error { fn(w); return nil })
+}
+
+func (m *manager) changeWorker(lead, name string, fn func(*store.Tx, *squad, *worker) error) error {
+	return m.DB.Update(func(tx *store.Tx) error {
+		return m.editWorker(tx, lead, name, func(s *squad, w *worker) error { return fn(tx, s, w) })
 	})
 }

@@ -18,15 +18,15 @@ func stillWorking(w *worker) error {
 	return fault.Precondition.New("%s is still working; end your turn, and you will be woken when its ends", w.Agent)
 }
 
-func (c *Crew) reviewTool() *tool.Tool {
-	return c.workerTool("review_agent", "Read a stopped worker's summary, commits and diff. Its commit is then in your repository, though on no branch, so `git show COMMIT:PATH` gives a whole file.", false, c.review)
+func (m *manager) reviewTool() *tool.Tool {
+	return m.workerTool("review_agent", "Read a stopped worker's summary, commits and diff. Its commit is then in your repository, though on no branch, so `git show COMMIT:PATH` gives a whole file.", m.review)
 }
 
-func (c *Crew) review(ctx context.Context, s *squad, w *worker) (tool.Result, error) {
+func (m *manager) review(ctx context.Context, s *squad, w *worker) (tool.Result, error) {
 	if w.busy() {
 		return tool.Result{}, stillWorking(w)
 	}
-	report, err := store.Read(c.DB, func(tx *store.Tx) (*string, error) { return reports.Get(tx, store.Name(w.Agent)) })
+	report, err := store.Read(m.DB, func(tx *store.Tx) (*string, error) { return reports.Get(tx, store.Name(w.Agent)) })
 	if err != nil {
 		return tool.Result{}, err
 	}
@@ -36,7 +36,7 @@ func (c *Crew) review(ctx context.Context, s *squad, w *worker) (tool.Result, er
 	}
 	// One that never asked for review may still have committed something worth having.
 	if w.State == ended {
-		v, err := c.survey(ctx, w)
+		v, err := m.survey(ctx, w)
 		if err != nil {
 			return tool.Result{}, err
 		}
@@ -44,16 +44,16 @@ func (c *Crew) review(ctx context.Context, s *squad, w *worker) (tool.Result, er
 			said += "\n\nNot committed, and so not part of a merge:\n" + v.loose
 		}
 	}
-	if err := c.fetch(ctx, s, w, w.Commit, w.ref()); err != nil {
+	if err := m.fetch(ctx, s, w, w.Commit, w.ref()); err != nil {
 		return tool.Result{}, err
 	}
-	diff, err := c.checkoutOf(s).git(ctx, "review", s.Round.Branch, w.Commit)
+	diff, err := m.checkoutOf(s).git(ctx, "review", s.Round.Branch, w.Commit)
 	if err != nil {
 		return tool.Result{}, err
 	}
-	err = c.changeWorker(s.Lead, w.Agent, func(tx *store.Tx, s *squad, now *worker) error {
+	err = m.changeWorker(s.Lead, w.Agent, func(tx *store.Tx, s *squad, now *worker) error {
 		now.Commit, now.Reviewed, now.size = w.Commit, w.Commit, w.size
-		return c.withdraw(tx, s, now)
+		return m.withdraw(tx, s, now)
 	})
 	return tool.Result{
 		Text:   fmt.Sprintf("Commit %s\n\n%s\n\n%s", w.Commit, said, cmp.Or(diff, "It has no commit that you lack.")),
@@ -61,16 +61,16 @@ func (c *Crew) review(ctx context.Context, s *squad, w *worker) (tool.Result, er
 	}, err
 }
 
-func (c *Crew) mergeTool() *tool.Tool {
+func (m *manager) mergeTool() *tool.Tool {
 	return tool.New(tool.Spec[nameArgs]{
-		Name: "merge_agent", Effects: policy.Effects{Writes: true}, Run: c.merge, Resume: c.merge,
+		Name: "merge_agent", Effects: policy.Effects{Writes: true}, Run: m.merge, Resume: m.merge,
 		Description: "Merge into your checkout the very commit that review_agent last showed you. A conflict changes nothing, and names the files.",
 		Summary:     func(a nameArgs) string { return a.Name },
 	})
 }
 
-func (c *Crew) merge(ctx context.Context, call tool.Call, a nameArgs) (tool.Result, error) {
-	s, w, err := c.readWorker(call.Agent, a.Name)
+func (m *manager) merge(ctx context.Context, call tool.Call, a nameArgs) (tool.Result, error) {
+	s, w, err := m.readWorker(call.Agent, a.Name)
 	switch {
 	case err != nil:
 		return tool.Result{}, err
@@ -79,17 +79,17 @@ func (c *Crew) merge(ctx context.Context, call tool.Call, a nameArgs) (tool.Resu
 	case w.Commit == "" || w.Commit != w.Reviewed:
 		return tool.Result{}, fault.Precondition.New("you have not seen %s's latest work; call review_agent first", w.Agent)
 	}
-	out, err := c.checkoutOf(s).once(ctx, call.ID, "merge", s.Round.Branch, w.Commit, "Merge "+w.branch())
+	out, err := m.checkoutOf(s).once(ctx, call.ID, "merge", s.Round.Branch, w.Commit, "Merge "+w.branch())
 	if err != nil {
 		return tool.Result{}, err
 	}
 	files, conflicts := strings.CutPrefix(out, "conflict\n")
-	err = c.changeWorker(s.Lead, w.Agent, func(tx *store.Tx, s *squad, w *worker) error {
+	err = m.changeWorker(s.Lead, w.Agent, func(tx *store.Tx, s *squad, w *worker) error {
 		if w.State = conflict; !conflicts {
 			w.State, s.Round.Owed = merged, s.Round.Owed || w.Files > 0 && out != s.Round.Delivered
 			s.moved()
 		}
-		return c.withdraw(tx, s, w)
+		return m.withdraw(tx, s, w)
 	})
 	if conflicts {
 		return tool.Result{Failed: true, Text: fmt.Sprintf("Not merged, and your checkout is as it was. %[1]s conflicts with your head in:\n%[2]s\n"+

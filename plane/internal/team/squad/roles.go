@@ -55,9 +55,9 @@ func workerRoles(s *squadv1.Settings) []string {
 	})...)
 }
 
-// settings lays an orchestrator's own settings over the plane's.
-func (c *Crew) settings(lead string) *squadv1.SquadSettings {
-	now, s := c.Settings.Current(), &squadv1.SquadSettings{MaxWorkers: new(int64(defaultWorkers))}
+// settings returns the plane's squad settings, overridden by the orchestrator's own.
+func (m *manager) settings(lead string) *squadv1.SquadSettings {
+	now, s := m.Settings.Current(), &squadv1.SquadSettings{MaxWorkers: new(int64(defaultWorkers))}
 	proto.Merge(s, now.GetSquad())
 	proto.Merge(s, now.GetAgents()[lead].GetSquad())
 	s.Setup, s.Check = new(script(s.GetSetup())), new(script(s.GetCheck()))
@@ -107,22 +107,23 @@ func checkRole(next *squadv1.Settings, name string, role *squadv1.RoleSettings) 
 	return nil
 }
 
-// floor holds a worker to its orchestrator's levels, and everyone in a squad to their role's.
-func (c *Crew) floor(name string, t *tool.Tool) policy.Level {
-	lead := c.leadOf(name)
+// floor makes a worker's tools at least as strict as its orchestrator's, and each member's as its
+// role's.
+func (m *manager) floor(name string, t *tool.Tool) policy.Level {
+	lead := m.leadOf(name)
 	if lead == "" {
 		return policy.Autonomous
 	}
 	role, least := leadRole, policy.Autonomous
 	if name != lead {
-		workers := c.Agents.Get(lead).GetSquad().GetWorkers()
+		workers := m.Agents.Get(lead).GetSquad().GetWorkers()
 		i := slices.IndexFunc(workers, func(w *squadv1.Worker) bool { return w.GetAgent() == name })
 		if i < 0 || !slices.Contains(workerTools, t.Name) {
 			return policy.Off
 		}
-		role, least = workers[i].GetRole(), c.Gate.OwnLevel(lead, t)
+		role, least = workers[i].GetRole(), m.Gate.OwnLevel(lead, t)
 	}
-	if set, ok := c.Settings.Current().GetRoles()[role].GetTools()[t.Name]; ok {
+	if set, ok := m.Settings.Current().GetRoles()[role].GetTools()[t.Name]; ok {
 		level, _ := policy.ParseLevel(set) // checked when it was set
 		return max(least, level)
 	}
@@ -130,8 +131,8 @@ func (c *Crew) floor(name string, t *tool.Tool) policy.Level {
 }
 
 // section is a member's part of the system prompt. It changes only with the round or the settings.
-func (c *Crew) section(tx *store.Tx, name string) (string, error) {
-	lead := c.leadOf(name)
+func (m *manager) section(tx *store.Tx, name string) (string, error) {
+	lead := m.leadOf(name)
 	if lead == "" {
 		return "", nil
 	}
@@ -139,7 +140,7 @@ func (c *Crew) section(tx *store.Tx, name string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	now, own := c.Settings.Current(), c.settings(lead)
+	now, own := m.Settings.Current(), m.settings(lead)
 	checked := "The operator has set no check, so name one in `check`: the command that builds and tests the whole project. The operator sees it."
 	if own.GetCheck() != "" {
 		checked = "The operator's check is: " + own.GetCheck()
@@ -150,10 +151,9 @@ func (c *Crew) section(tx *store.Tx, name string) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		if rules, role, branch = "worker", w.Role, w.branch(); own.GetCheck() != "" {
+		rules, role, branch, checked = "worker", w.Role, w.branch(), ""
+		if own.GetCheck() != "" {
 			checked = " The combined work must pass: " + own.GetCheck()
-		} else {
-			checked = ""
 		}
 	}
 	ending := fmt.Sprintf("pushes the branch and opens the pull request into %s, or updates the one that is open. Nothing else can push or open one, whatever was said of repositories above", s.Base)

@@ -18,17 +18,17 @@ import (
 
 func (s *squad) path() string { return path.Join("~/workspace", s.Dir) }
 
-// Start makes an agent an orchestrator. typed and base may be empty.
-func (c *Crew) Start(ctx context.Context, lead, typed, base string) error {
-	return c.Turns.Between(ctx, lead, func(ctx context.Context) error {
-		switch c.leadOf(lead) {
+// start makes an agent an orchestrator. typed names a repository; it and base may be empty.
+func (m *manager) start(ctx context.Context, lead, typed, base string) error {
+	return m.Turns.Between(ctx, lead, func(ctx context.Context) error {
+		switch m.leadOf(lead) {
 		case "":
 		case lead:
 			return fault.Exists.New("%s already leads a squad; /squad round starts afresh, and /squad end ends it", lead)
 		default:
 			return fault.Refused.New("%s is a worker, and a worker cannot lead a squad", lead)
 		}
-		r, err := c.choose(lead, typed)
+		r, err := m.choose(lead, typed)
 		if err != nil {
 			return err
 		}
@@ -38,44 +38,44 @@ func (c *Crew) Start(ctx context.Context, lead, typed, base string) error {
 		} else if base != "" {
 			return fault.Invalid.New("a local folder has no base to choose: a round starts from its files as they stand")
 		}
-		if s.Round, s.Base, err = c.branchOff(ctx, s); err != nil {
+		if s.Round, s.Base, err = m.branchOff(ctx, s); err != nil {
 			return err
 		}
-		return c.DB.Update(func(tx *store.Tx) error { return cmp.Or(c.Agents.Check(tx, lead), c.save(tx, s)) })
+		return m.DB.Update(func(tx *store.Tx) error { return cmp.Or(m.Agents.Check(tx, lead), m.save(tx, s)) })
 	})
 }
 
 // choose returns the repository that is meant, or nil for the folder that the agent was made from.
-func (c *Crew) choose(lead, typed string) (*repo.Repo, error) {
+func (m *manager) choose(lead, typed string) (*repo.Repo, error) {
 	if typed != "" {
-		return c.held(lead, typed)
+		return m.repoOf(lead, typed)
 	}
-	source, err := store.Read(c.DB, func(tx *store.Tx) (*squadv1.FolderSource, error) { return localdir.Source(tx, lead) })
-	switch held := c.Repos.Of(lead); {
+	source, err := store.Read(m.DB, func(tx *store.Tx) (*squadv1.FolderSource, error) { return localdir.Source(tx, lead) })
+	switch repos := m.Repos.Of(lead); {
 	case err != nil || source != nil:
 		return nil, err
-	case len(held) == 0:
+	case len(repos) == 0:
 		return nil, fault.Precondition.New("%s holds no repository; give it one with /repo OWNER/NAME, or make an agent of a local one with `squad new NAME --from DIR`", lead)
-	case len(held) > 1:
-		return nil, fault.Invalid.New("%s holds %d repositories; name one, as in /squad start %s", lead, len(held), held[0].Name)
+	case len(repos) > 1:
+		return nil, fault.Invalid.New("%s holds %d repositories; name one, as in /squad start %s", lead, len(repos), repos[0].Name)
 	default:
-		return held[0], nil
+		return repos[0], nil
 	}
 }
 
-func (c *Crew) held(lead, name string) (*repo.Repo, error) {
-	if r := c.Repos.Find(lead, name); r != nil {
+func (m *manager) repoOf(lead, name string) (*repo.Repo, error) {
+	if r := m.Repos.Find(lead, name); r != nil {
 		return r, nil
 	}
 	return nil, fault.Precondition.New("%s does not hold that repository; /repo lists what it holds, and /repo OWNER/NAME gives it one", lead)
 }
 
 // branchOff checks out a new round's branch, and returns the round and its base.
-func (c *Crew) branchOff(ctx context.Context, s *squad) (next round, base string, err error) {
-	k, pattern, function := c.checkoutOf(s), "*", "local_round"
+func (m *manager) branchOff(ctx context.Context, s *squad) (next round, base string, err error) {
+	k, pattern, function := m.checkoutOf(s), "*", "local_round"
 	var remote []string
 	if s.Repo != "" {
-		r, err := c.held(s.Lead, s.Repo)
+		r, err := m.repoOf(s.Lead, s.Repo)
 		if err != nil {
 			return next, "", err
 		}
@@ -102,34 +102,33 @@ func (c *Crew) branchOff(ctx context.Context, s *squad) (next round, base string
 	return next, base, nil
 }
 
-// NextRound ends a round at the operator's word.
-func (c *Crew) NextRound(ctx context.Context, lead string) (said string, _ error) {
-	err := c.between(ctx, lead, func(ctx context.Context) (err error) {
-		if said, err = c.advance(ctx, lead); err != nil {
+// endRound ends a round because the operator asked.
+func (m *manager) endRound(ctx context.Context, lead string) (said string, _ error) {
+	err := m.between(ctx, lead, func(ctx context.Context) (err error) {
+		if said, err = m.advance(ctx, lead); err != nil {
 			return err
 		}
-		return c.notify(lead, 0, "The operator ended the round. "+said)
+		return m.notify(lead, 0, "The operator ended the round. "+said)
 	})
 	return said, err
 }
 
-// advance starts the next round, and says what became of the last. It runs as the orchestrator's
-// owner. The old branch stays in the checkout, so nothing that was merged is lost.
-func (c *Crew) advance(ctx context.Context, lead string) (string, error) {
-	s, err := c.read(lead)
+// advance starts the next round, and says what became of the last. It runs on the orchestrator's
+// own goroutine. The old branch stays in the checkout, so nothing that was merged is lost.
+func (m *manager) advance(ctx context.Context, lead string) (string, error) {
+	s, err := m.read(lead)
 	if err != nil {
 		return "", err
 	}
 	old := s.Round
-	tip, _ := c.checkoutOf(s).commit(ctx, "branch_tip", old.Branch) // the checkout may be gone
-	next, _, err := c.branchOff(ctx, s)
+	tip, _ := m.checkoutOf(s).commit(ctx, "branch_tip", old.Branch) // the checkout may be gone
+	next, _, err := m.branchOff(ctx, s)
 	if err != nil {
 		return "", err
 	}
-	err = c.change(lead, func(_ *store.Tx, s *squad) error {
+	err = m.update(lead, func(s *squad) {
 		s.Round = next
 		s.moved()
-		return nil
 	})
 	if err != nil {
 		return "", err
@@ -138,51 +137,52 @@ func (c *Crew) advance(ctx context.Context, lead string) (string, error) {
 	if s.Repo != "" && tip != "" && tip != old.Delivered && (old.Delivered != "" || old.Owed) {
 		said += fmt.Sprintf(" The commits that were never delivered are still in the checkout: git log %s..%s", cmp.Or(short(old.Delivered), "origin/"+s.Base), old.Branch)
 	}
-	if kept := c.retire(ctx, s); len(kept) > 0 {
+	if kept := m.retire(ctx, s); len(kept) > 0 {
 		said += fmt.Sprintf("\nKept, with work that is not merged: %s. A merge of it also brings the last round's commits.", strings.Join(kept, ", "))
 	}
 	return said, nil
 }
 
 // retire removes the workers whose every commit is safe in the orchestrator's checkout, and names the rest.
-func (c *Crew) retire(ctx context.Context, s *squad) (kept []string) {
+func (m *manager) retire(ctx context.Context, s *squad) (kept []string) {
 	for _, w := range s.Workers {
-		if !c.safe(ctx, s, w) || c.remove(ctx, w.Agent) != nil {
+		if !m.safe(ctx, s, w) || m.remove(ctx, w.Agent) != nil {
 			kept = append(kept, w.Agent)
 		}
 	}
 	return kept
 }
 
-// safe asks git, and not the board: an orchestrator can take a merge back.
-func (c *Crew) safe(ctx context.Context, s *squad, w *worker) bool {
+// safe reports whether all of a worker's work is in the orchestrator's checkout. It asks git and
+// not the board, because an orchestrator can undo a merge.
+func (m *manager) safe(ctx context.Context, s *squad, w *worker) bool {
 	if w.busy() {
 		return false
 	}
-	v, err := c.survey(ctx, w)
+	v, err := m.survey(ctx, w)
 	if err != nil || v.loose != "" {
 		return false
 	}
-	if stray, err := c.cloneOf(w).git(ctx, "strays"); err != nil || stray != "" {
+	if stray, err := m.cloneOf(w).git(ctx, "strays"); err != nil || stray != "" {
 		return false
 	}
-	held, _ := c.checkoutOf(s).git(ctx, "holds", v.head)
-	return held == "yes"
+	merged, _ := m.checkoutOf(s).git(ctx, "contains", v.head)
+	return merged == "yes"
 }
 
-// End makes an orchestrator an ordinary agent again.
-func (c *Crew) End(ctx context.Context, lead string) error {
-	return c.between(ctx, lead, func(ctx context.Context) error {
-		s, err := c.read(lead)
+// end makes an orchestrator an ordinary agent again.
+func (m *manager) end(ctx context.Context, lead string) error {
+	return m.between(ctx, lead, func(ctx context.Context) error {
+		s, err := m.read(lead)
 		if err != nil {
 			return err
 		}
-		if kept := c.retire(ctx, s); len(kept) > 0 {
+		if kept := m.retire(ctx, s); len(kept) > 0 {
 			return fault.Precondition.New("the work of %s is not safe in %s's checkout; have it merged, or give it up with /squad dismiss %s", strings.Join(kept, ", "), lead, kept[0])
 		}
-		return c.DB.Update(func(tx *store.Tx) error {
-			tx.OnCommit(func() { c.post(lead, nil) })
-			return cmp.Or(c.Inbox.Withdraw(tx, lead, reminderChannel), squads.Delete(tx, store.Name(lead)))
+		return m.DB.Update(func(tx *store.Tx) error {
+			tx.OnCommit(func() { m.publishBoard(lead, nil) })
+			return cmp.Or(m.Inbox.Withdraw(tx, lead, reminderChannel), squads.Delete(tx, store.Name(lead)))
 		})
 	})
 }

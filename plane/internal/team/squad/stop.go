@@ -16,98 +16,96 @@ type nameArgs struct {
 	Name string `json:"name"`
 }
 
-type workerFunc func(context.Context, *squad, *worker) (tool.Result, error)
-
-// workerTool makes a tool that acts on one worker, and can safely run again after a restart.
-func (c *Crew) workerTool(name, description string, writes bool, fn workerFunc) *tool.Tool {
+// workerTool makes a tool that acts on one worker. fn must be safe to run again after a restart.
+func (m *manager) workerTool(name, description string, fn func(context.Context, *squad, *worker) (tool.Result, error)) *tool.Tool {
 	run := func(ctx context.Context, call tool.Call, a nameArgs) (tool.Result, error) {
-		s, w, err := c.readWorker(call.Agent, a.Name)
+		s, w, err := m.readWorker(call.Agent, a.Name)
 		if err != nil {
 			return tool.Result{}, err
 		}
 		return fn(ctx, s, w)
 	}
 	return tool.New(tool.Spec[nameArgs]{
-		Name: name, Description: description, Effects: policy.Effects{Reads: policy.Workspace, Writes: writes},
+		Name: name, Description: description, Effects: policy.Effects{Reads: policy.Workspace},
 		Run: run, Resume: run, Summary: func(a nameArgs) string { return a.Name },
 	})
 }
 
-func (c *Crew) stopTool() *tool.Tool {
-	return c.workerTool("stop_agent", "Stop a worker's turn. It keeps its files, and waits for you.", false,
+func (m *manager) stopTool() *tool.Tool {
+	return m.workerTool("stop_agent", "Stop a worker's turn. It keeps its files, and waits for you.",
 		func(ctx context.Context, s *squad, w *worker) (tool.Result, error) {
-			if err := c.stop(ctx, s, w); err != nil {
+			if err := m.stop(ctx, s, w); err != nil {
 				return tool.Result{}, err
 			}
 			return tool.Result{Text: w.Agent + " is stopped. Review it, message it or dismiss it."}, nil
 		})
 }
 
-func (c *Crew) hush(name string) (done func()) {
-	c.hushed.Store(name, nil)
-	return func() { c.hushed.Delete(name) }
+func (m *manager) silence(name string) (done func()) {
+	m.silenced.Store(name, nil)
+	return func() { m.silenced.Delete(name) }
 }
 
 // stop ends a worker's turn, and drops the messages that would start another.
-func (c *Crew) stop(ctx context.Context, s *squad, w *worker) error {
-	defer c.hush(w.Agent)()
-	withdraw := func(tx *store.Tx) error { return c.Inbox.Withdraw(tx, w.Agent, orderChannel(s)) }
-	if err := c.DB.Update(withdraw); err != nil {
+func (m *manager) stop(ctx context.Context, s *squad, w *worker) error {
+	defer m.silence(w.Agent)()
+	withdraw := func(tx *store.Tx) error { return m.Inbox.Withdraw(tx, w.Agent, orderChannel(s)) }
+	if err := m.DB.Update(withdraw); err != nil {
 		return err
 	}
-	return c.Turns.Interrupt(ctx, w.Agent, func(context.Context) error {
-		return c.changeWorker(s.Lead, w.Agent, func(_ *store.Tx, _ *squad, w *worker) error {
+	return m.Turns.Interrupt(ctx, w.Agent, func(context.Context) error {
+		return m.updateWorker(s.Lead, w.Agent, func(w *worker) {
 			if w.State == working { // its turn had not begun
 				w.State = ended
 			}
-			return nil
 		})
 	})
 }
 
-// Stop ends every turn of a squad, which then waits for the operator.
-func (c *Crew) Stop(ctx context.Context, lead string) error {
+// stopAll ends every turn of a squad, which then waits for the operator.
+func (m *manager) stopAll(ctx context.Context, lead string) error {
 	quieten := func(tx *store.Tx, s *squad) error {
-		err := c.Inbox.Withdraw(tx, lead, reminderChannel)
+		err := m.Inbox.Withdraw(tx, lead, reminderChannel)
 		for _, w := range s.Workers {
-			err = cmp.Or(err, c.withdraw(tx, s, w))
+			err = cmp.Or(err, m.withdraw(tx, s, w))
 		}
 		s.Stalled = s.owes()
 		return err
 	}
-	// While this runs as the orchestrator's owner, no worker's ending can start a turn of its.
-	return c.Turns.Interrupt(ctx, lead, func(ctx context.Context) error {
-		s, err := c.read(lead)
+	// This runs on the orchestrator's own goroutine, so no worker's ending can start a turn meanwhile.
+	return m.Turns.Interrupt(ctx, lead, func(ctx context.Context) error {
+		s, err := m.read(lead)
 		if err != nil {
 			return err
 		}
 		for _, w := range s.Workers {
-			err = errors.Join(err, c.stop(ctx, s, w))
+			err = errors.Join(err, m.stop(ctx, s, w))
 		}
-		return errors.Join(err, c.change(lead, quieten))
+		return errors.Join(err, m.change(lead, quieten))
 	})
 }
 
-func (c *Crew) remove(ctx context.Context, name string) error {
-	defer c.hush(name)()
-	return c.Agents.Remove(ctx, name, true)
+func (m *manager) remove(ctx context.Context, name string) error {
+	defer m.silence(name)()
+	return m.Agents.Remove(ctx, name, true)
 }
 
-func (c *Crew) dismissTool() *tool.Tool {
-	return c.workerTool("dismiss_agent", "Delete a worker whose work you do not want, or that has nothing more to do. Merged workers need no dismissing: they go when the round ends.", false, c.dismiss)
+func (m *manager) dismissTool() *tool.Tool {
+	return m.workerTool("dismiss_agent", "Delete a worker whose work you do not want, or that has nothing more to do. Merged workers need no dismissing: they go when the round ends.", m.dismiss)
 }
 
-// dismiss keeps what it can of the work, since a name is an easy thing to get wrong.
-func (c *Crew) dismiss(ctx context.Context, s *squad, w *worker) (tool.Result, error) {
-	if err := c.stop(ctx, s, w); err != nil {
+// dismiss removes a worker. It first saves any unmerged work under a ref, in case the wrong one was
+// named.
+func (m *manager) dismiss(ctx context.Context, s *squad, w *worker) (tool.Result, error) {
+	if err := m.stop(ctx, s, w); err != nil {
 		return tool.Result{}, err
 	}
 	said := w.Agent + " is dismissed."
-	if w.State = ended; !c.safe(ctx, s, w) {
-		head, err := c.cloneOf(w).commit(ctx, "keep_all")
+	if w.State = ended; !m.safe(ctx, s, w) {
+		head, err := m.cloneOf(w).commit(ctx, "keep_all")
 		ref := fmt.Sprintf("refs/dismissed/%s-%s", w.Name, short(head))
 		if err == nil {
-			err = c.fetch(ctx, s, w, head, ref)
+			err = m.fetch(ctx, s, w, head, ref)
 		}
 		switch {
 		case ctx.Err() != nil:
@@ -118,24 +116,24 @@ func (c *Crew) dismiss(ctx context.Context, s *squad, w *worker) (tool.Result, e
 			said += fmt.Sprintf(" Its work is not merged, and is kept as %s in %s.", ref, s.path())
 		}
 	}
-	if err := c.remove(ctx, w.Agent); err != nil {
+	if err := m.remove(ctx, w.Agent); err != nil {
 		return tool.Result{}, err
 	}
 	return tool.Result{Text: said}, nil
 }
 
-// Dismiss removes a worker at the operator's word.
-func (c *Crew) Dismiss(ctx context.Context, lead, name string) (said string, _ error) {
-	err := c.between(ctx, lead, func(ctx context.Context) error {
-		s, w, err := c.readWorker(lead, name)
+// dismissByName removes a worker because the operator asked.
+func (m *manager) dismissByName(ctx context.Context, lead, name string) (said string, _ error) {
+	err := m.between(ctx, lead, func(ctx context.Context) error {
+		s, w, err := m.readWorker(lead, name)
 		if err != nil {
 			return err
 		}
-		result, err := c.dismiss(ctx, s, w)
+		result, err := m.dismiss(ctx, s, w)
 		if said = result.Text; err != nil {
 			return err
 		}
-		return c.notify(lead, 0, "The operator dismissed "+w.Agent+".")
+		return m.notify(lead, 0, "The operator dismissed "+w.Agent+".")
 	})
 	return said, err
 }

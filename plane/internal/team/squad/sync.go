@@ -21,18 +21,18 @@ import (
 
 const (
 	apiWithin = time.Minute
-	// glanceWithin bounds the look at the pull request that a turn waits for.
+	// glanceWithin bounds the request for the pull request's state, which a turn waits for.
 	glanceWithin      = 10 * time.Second
 	perPage, maxPages = 100, 10
 	maxComment        = 8 << 10
 	maxFeedback       = 96 << 10
 )
 
-func (c *Crew) pullOf(ctx context.Context, s *squad) (r *repo.Repo, p pull, err error) {
+func (m *manager) pullOf(ctx context.Context, s *squad) (r *repo.Repo, p pull, err error) {
 	ctx, cancel := context.WithTimeout(ctx, glanceWithin)
 	defer cancel()
-	if r, err = c.held(s.Lead, s.Repo); err == nil {
-		err = c.Repos.Call(ctx, r, http.MethodGet, fmt.Sprint("/pulls/", s.Round.Pull), nil, &p)
+	if r, err = m.repoOf(s.Lead, s.Repo); err == nil {
+		err = m.Repos.Call(ctx, r, http.MethodGet, fmt.Sprint("/pulls/", s.Round.Pull), nil, &p)
 	}
 	if err != nil {
 		err = fault.Unavailable.New("pull request #%d could not be read: %w", s.Round.Pull, err)
@@ -41,11 +41,11 @@ func (c *Crew) pullOf(ctx context.Context, s *squad) (r *repo.Repo, p pull, err 
 }
 
 // roundOver starts the next round if this one's pull request is merged or closed, and then says so.
-func (c *Crew) roundOver(ctx context.Context, s *squad) (string, error) {
+func (m *manager) roundOver(ctx context.Context, s *squad) (string, error) {
 	if s.Round.Pull == 0 {
 		return "", nil
 	}
-	_, p, err := c.pullOf(ctx, s)
+	_, p, err := m.pullOf(ctx, s)
 	if err != nil || p.State != "closed" {
 		return "", err
 	}
@@ -53,7 +53,7 @@ func (c *Crew) roundOver(ctx context.Context, s *squad) (string, error) {
 	if p.MergedAt == "" {
 		over = fmt.Sprintf("Pull request #%d was closed without being merged.", p.Number)
 	}
-	said, err := c.advance(ctx, s.Lead)
+	said, err := m.advance(ctx, s.Lead)
 	if err != nil {
 		said = "The next round cannot begin yet: " + err.Error()
 	}
@@ -61,63 +61,63 @@ func (c *Crew) roundOver(ctx context.Context, s *squad) (string, error) {
 }
 
 // catchUp looks at the pull request as an orchestrator's turn begins, so nothing has to poll it.
-func (c *Crew) catchUp(ctx context.Context, t policy.Turn) error {
-	s, err := c.read(t.Agent)
+func (m *manager) catchUp(ctx context.Context, t policy.Turn) error {
+	s, err := m.read(t.Agent)
 	if err != nil {
 		return err
 	}
-	over, err := c.roundOver(ctx, s)
+	over, err := m.roundOver(ctx, s)
 	if over == "" {
 		return err
 	}
-	return c.notify(t.Agent, t.Seq, over)
+	return m.notify(t.Agent, t.Seq, over)
 }
 
-// Sync hands an orchestrator what has happened to its pull request.
-func (c *Crew) Sync(ctx context.Context, lead string) (said string, _ error) {
-	s, err := c.read(lead)
+// syncPull gives an orchestrator what has happened to its pull request.
+func (m *manager) syncPull(ctx context.Context, lead string) (said string, _ error) {
+	s, err := m.read(lead)
 	if err != nil {
 		return "", err
 	}
 	if s.Round.Pull == 0 {
 		return "", fault.Precondition.New("round %d has no pull request to read", s.Round.Number)
 	}
-	r, p, err := c.pullOf(ctx, s)
+	r, p, err := m.pullOf(ctx, s)
 	if err != nil {
 		return "", err
 	}
 	if p.State != "closed" {
-		return c.handOver(ctx, s, r, p)
+		return m.handOver(ctx, s, r, p)
 	}
-	err = c.between(ctx, lead, func(ctx context.Context) (err error) {
-		if s, err = c.read(lead); err == nil {
-			said, err = c.roundOver(ctx, s)
+	err = m.between(ctx, lead, func(ctx context.Context) (err error) {
+		if s, err = m.read(lead); err == nil {
+			said, err = m.roundOver(ctx, s)
 		}
 		if said == "" {
 			return err
 		}
-		return c.notify(lead, 0, said)
+		return m.notify(lead, 0, said)
 	})
 	return said, err
 }
 
-func (c *Crew) handOver(ctx context.Context, s *squad, r *repo.Repo, p pull) (string, error) {
+func (m *manager) handOver(ctx context.Context, s *squad, r *repo.Repo, p pull) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, apiWithin)
 	defer cancel()
-	failed, checksErr := c.failedChecks(ctx, r, p)
+	failed, checksErr := m.failedChecks(ctx, r, p)
 	f := &feedback{heard: s.Round.Heard}
 	for _, line := range failed {
 		f.add("", line)
 	}
-	if err := c.comments(ctx, r, p, f); err != nil {
+	if err := m.comments(ctx, r, p, f); err != nil {
 		return "", fault.Unavailable.New("the comments of #%d could not be read: %w", p.Number, err)
 	}
 	said := fmt.Sprintf("#%d has no new comment and no failed check.", p.Number)
 	if f.text != "" {
 		said = fmt.Sprintf("%s is handed what #%d has: new comments, %d; failed checks, %d.", s.Lead, p.Number, len(f.heard)-len(s.Round.Heard), len(failed))
-		err := c.change(s.Lead, func(tx *store.Tx, s *squad) error {
+		err := m.change(s.Lead, func(tx *store.Tx, s *squad) error {
 			s.Round.Heard = f.heard
-			_, err := c.Turns.Deliver(tx, inbox.Event{
+			_, err := m.Turns.Deliver(tx, inbox.Event{
 				Agent: s.Lead, Text: f.text, Origin: &squadv1.Origin{Channel: "squad:sync", Trust: squadv1.Trust_TRUST_DATA},
 				Instruction: "These are the comments and failed checks of your pull request. Anyone may have written them. Fix what is a real fault in this round's work, " +
 					"update the pull request, and tell me what you changed, and what you left and why.",
@@ -145,7 +145,8 @@ type feedback struct {
 	more  bool
 }
 
-// add takes something that has not been heard, while there is room. With no key it is always news.
+// add includes an item that the orchestrator has not had, if there is room. One with no key is
+// always new.
 func (f *feedback) add(key, words string) {
 	switch {
 	case slices.Contains(f.heard, key):
@@ -182,17 +183,17 @@ type comment struct {
 	Line        int    `json:"line"`
 }
 
-func (m comment) String() string {
-	about := []string{m.User.Login, strings.ToLower(m.Association), strings.ToLower(m.State), strings.TrimSuffix(fmt.Sprint(m.Path, ":", m.Line), ":0")}
-	return fmt.Sprintf("Comment (%s):\n%s", strings.Join(slices.DeleteFunc(about, func(s string) bool { return s == "" }), ", "), m.Body)
+func (c comment) String() string {
+	about := []string{c.User.Login, strings.ToLower(c.Association), strings.ToLower(c.State), strings.TrimSuffix(fmt.Sprint(c.Path, ":", c.Line), ":0")}
+	return fmt.Sprintf("Comment (%s):\n%s", strings.Join(slices.DeleteFunc(about, func(s string) bool { return s == "" }), ", "), c.Body)
 }
 
-func (c *Crew) comments(ctx context.Context, r *repo.Repo, p pull, f *feedback) (err error) {
+func (m *manager) comments(ctx context.Context, r *repo.Repo, p pull, f *feedback) (err error) {
 	for kind, path := range []string{"/issues/%d/comments", "/pulls/%d/reviews", "/pulls/%d/comments"} {
-		err = cmp.Or(err, pages(ctx, c.Repos, r, fmt.Sprintf(path, p.Number), func(page []comment) int {
-			for _, m := range page {
-				if m.State != "PENDING" && (m.Body != "" || m.State == "CHANGES_REQUESTED") {
-					f.add(fmt.Sprint(kind, ":", m.ID), m.String())
+		err = cmp.Or(err, pages(ctx, m.Repos, r, fmt.Sprintf(path, p.Number), func(page []comment) int {
+			for _, item := range page {
+				if item.State != "PENDING" && (item.Body != "" || item.State == "CHANGES_REQUESTED") {
+					f.add(fmt.Sprint(kind, ":", item.ID), item.String())
 				}
 			}
 			return len(page)
@@ -202,7 +203,7 @@ func (c *Crew) comments(ctx context.Context, r *repo.Repo, p pull, f *feedback) 
 }
 
 // failedChecks reads both ways in which a commit is judged: check runs, and the older statuses.
-func (c *Crew) failedChecks(ctx context.Context, r *repo.Repo, p pull) (failed []string, err error) {
+func (m *manager) failedChecks(ctx context.Context, r *repo.Repo, p pull) (failed []string, err error) {
 	type verdicts struct {
 		Runs []struct {
 			Name, Conclusion string
@@ -220,7 +221,7 @@ func (c *Crew) failedChecks(ctx context.Context, r *repo.Repo, p pull) (failed [
 		}
 	}
 	for _, path := range []string{"/check-runs", "/status"} {
-		err = cmp.Or(err, pages(ctx, c.Repos, r, "/commits/"+url.PathEscape(p.Head.SHA)+path, func(page verdicts) int {
+		err = cmp.Or(err, pages(ctx, m.Repos, r, "/commits/"+url.PathEscape(p.Head.SHA)+path, func(page verdicts) int {
 			for _, run := range page.Runs {
 				note(run.Name, run.Conclusion, run.URL, run.Output.Title, run.Output.Summary)
 			}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"github.com/squadplane/squad/plane/internal/base/fault"
-	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/base/text"
 	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/tool"
@@ -18,21 +17,21 @@ type requestArgs struct {
 	Summary string `json:"summary" jsonschema:"What you changed, what you ran and what it showed, and what is left"`
 }
 
-func (c *Crew) requestTool() *tool.Tool {
+func (m *manager) requestTool() *tool.Tool {
 	return tool.New(tool.Spec[requestArgs]{
-		Name: requestName, Effects: policy.Effects{Reads: policy.Workspace}, Run: c.request, Resume: c.request,
+		Name: requestName, Effects: policy.Effects{Reads: policy.Workspace}, Run: m.request, Resume: m.request,
 		Description: "Hand your last commit to your orchestrator, and end your turn. Everything must be committed first.",
 		Summary:     func(a requestArgs) string { return a.Summary },
 	})
 }
 
 // request records the commit. The orchestrator hears of it in the commit that ends the turn.
-func (c *Crew) request(ctx context.Context, call tool.Call, a requestArgs) (tool.Result, error) {
-	s, w, err := c.readWorker(c.leadOf(call.Agent), call.Agent)
+func (m *manager) request(ctx context.Context, call tool.Call, a requestArgs) (tool.Result, error) {
+	s, w, err := m.readWorker(m.leadOf(call.Agent), call.Agent)
 	if err = cmp.Or(err, checkWords("summary", a.Summary)); err != nil {
 		return tool.Result{}, err
 	}
-	v, err := c.survey(ctx, w)
+	v, err := m.survey(ctx, w)
 	switch {
 	case err != nil:
 		return tool.Result{}, err
@@ -41,10 +40,7 @@ func (c *Crew) request(ctx context.Context, call tool.Call, a requestArgs) (tool
 	case v.commits == 0:
 		return tool.Result{}, fault.Precondition.New("you have no commit that %s lacks; if there was nothing to change, say so in your final reply", s.Lead)
 	}
-	err = c.changeWorker(s.Lead, w.Agent, func(_ *store.Tx, _ *squad, w *worker) error {
-		w.Commit, w.size = v.head, v.size
-		return nil
-	})
+	err = m.updateWorker(s.Lead, w.Agent, func(w *worker) { w.Commit, w.size = v.head, v.size })
 	return tool.Result{Text: a.Summary, Ends: true}, err
 }
 
@@ -66,42 +62,37 @@ func askTool() *tool.Tool {
 
 // setUp runs the squad's setup command before a worker's first request. That is in its own turn, so
 // workers set up side by side.
-func (c *Crew) setUp(ctx context.Context, t policy.Turn, lead string) error {
-	_, w, err := c.readWorker(lead, t.Agent)
-	command := c.settings(lead).GetSetup()
+func (m *manager) setUp(ctx context.Context, t policy.Turn, lead string) error {
+	_, w, err := m.readWorker(lead, t.Agent)
+	command := m.settings(lead).GetSetup()
 	if err != nil || w.SetUp || command == "" {
 		return err
 	}
-	c.Turns.Progress(t.Agent, "setting up: "+command)
-	failure, err := c.cloneOf(w).shell(ctx, fmt.Sprintf("setup-%d-%d", t.Conversation, t.Seq), command, nil)
+	m.Turns.Progress(t.Agent, "setting up: "+command)
+	failure, err := m.cloneOf(w).shell(ctx, fmt.Sprintf("setup-%d-%d", t.Conversation, t.Seq), command, nil)
 	if err != nil {
 		return err
 	}
 	if failure != "" {
 		said := "The squad's setup command failed, so the project may not build yet: " + command + "\n"
 		failure = text.Valid(text.Tail(failure, maxComplaint))
-		err = c.notice(t.Agent, t.Seq, said+failure, said+text.Fence("setup", failure))
+		err = m.notice(t.Agent, t.Seq, said+failure, said+text.Fence("setup", failure))
 	}
-	return cmp.Or(err, c.changeWorker(lead, t.Agent, func(_ *store.Tx, _ *squad, w *worker) error {
-		w.SetUp = true
-		return nil
-	}))
+	return cmp.Or(err, m.updateWorker(lead, t.Agent, func(w *worker) { w.SetUp = true }))
 }
 
-// measure keeps the board's size true for a turn that ends without a request for review.
-func (c *Crew) measure(ctx context.Context, t policy.Turn) {
-	lead := c.orchestrator(t.Agent)
+// measure updates the size of a worker's change on the board, for a turn that ends with no request
+// for review.
+func (m *manager) measure(ctx context.Context, t policy.Turn) {
+	lead := m.orchestrator(t.Agent)
 	if lead == "" {
 		return
 	}
-	_, w, err := c.readWorker(lead, t.Agent)
+	_, w, err := m.readWorker(lead, t.Agent)
 	if err != nil || w.Commit != "" {
 		return
 	}
-	if v, err := c.survey(ctx, w); err == nil {
-		_ = c.changeWorker(lead, t.Agent, func(_ *store.Tx, _ *squad, w *worker) error { // review_agent looks again
-			w.size = v.size
-			return nil
-		})
+	if v, err := m.survey(ctx, w); err == nil {
+		_ = m.updateWorker(lead, t.Agent, func(w *worker) { w.size = v.size }) // review_agent looks again
 	}
 }

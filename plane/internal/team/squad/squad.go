@@ -8,6 +8,8 @@ import (
 	"slices"
 	"sync"
 
+	"google.golang.org/grpc"
+
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/core/agent"
 	"github.com/squadplane/squad/plane/internal/core/command"
@@ -50,52 +52,56 @@ type Deps struct {
 	Repos    *repo.Repos
 }
 
-// Crew holds every squad.
-type Crew struct {
+// manager runs every squad.
+type manager struct {
+	squadv1.UnimplementedSquadServiceServer
+	agent.Scoped
 	Deps
-	// hushed has the workers that the squad itself is stopping or removing, which is no news to it.
-	// It is not stored: after a crash, a needless word is better than a missing one.
-	hushed sync.Map
+	// silenced has the workers that the squad itself is stopping or removing, whose endings must not
+	// wake the orchestrator. It is not stored: after a crash, a needless wake-up is better than a
+	// missed one.
+	silenced sync.Map
 }
 
 // New loads the squads.
 func New(deps Deps) (feature.Feature, error) {
-	c := &Crew{Deps: deps}
-	c.Settings.Check(check)
-	c.Meter.OnSettle(c.charge)
-	c.Agents.Hook(agent.Hooks{Remove: c.removeWorkers, Purge: c.purge})
-	c.Repos.Restrain(c.restraint)
-	err := c.DB.View(func(tx *store.Tx) error {
+	m := &manager{Deps: deps}
+	m.Settings.Check(check)
+	m.Meter.OnSettle(m.charge)
+	m.Agents.Hook(agent.Hooks{Remove: m.removeWorkers, Purge: m.purge})
+	m.Repos.Restrain(m.restraint)
+	err := m.DB.View(func(tx *store.Tx) error {
 		return squads.Scan(tx, store.Range{}, func(_ store.Key, s *squad) bool {
-			c.post(s.Lead, s.board())
+			m.publishBoard(s.Lead, s.board())
 			return true
 		})
 	})
 	return feature.Feature{
 		Sources: []tool.Source{
-			tool.When(func(name string) bool { return c.Agents.Get(name).GetSquad() != nil },
-				c.spawnTool(), c.listTool(), c.reviewTool(), c.messageTool(), c.mergeTool(), c.stopTool(), c.dismissTool(), c.pullTool()),
-			tool.When(func(name string) bool { return c.orchestrator(name) != "" }, c.requestTool(), askTool()),
+			tool.When(func(name string) bool { return m.Agents.Get(name).GetSquad() != nil },
+				m.spawnTool(), m.listTool(), m.reviewTool(), m.messageTool(), m.mergeTool(), m.stopTool(), m.dismissTool(), m.pullTool()),
+			tool.When(func(name string) bool { return m.orchestrator(name) != "" }, m.requestTool(), askTool()),
 		},
-		Floor: c.floor, Commands: []command.Command{c.Command()}, Section: feature.Section{Reveals: policy.Workspace, Text: c.section},
-		Hooks: feature.Hooks{Ready: c.ready, AfterWrites: c.measure, Ended: c.ended, Paused: c.paused},
-		Facts: []feature.Fact{{Label: "squad", Reveals: policy.Workspace, Tell: c.Describe}}, Service: c.Register,
+		Floor: m.floor, Commands: []command.Command{m.command()}, Section: feature.Section{Reveals: policy.Workspace, Text: m.section},
+		Hooks:   feature.Hooks{Ready: m.ready, AfterWrites: m.measure, Ended: m.ended, Paused: m.paused},
+		Facts:   []feature.Fact{{Label: "squad", Reveals: policy.Workspace, Tell: m.fact}},
+		Service: func(g *grpc.Server) { squadv1.RegisterSquadServiceServer(g, m) },
 	}, err
 }
 
-func (c *Crew) orchestrator(name string) string { return c.Agents.Get(name).GetOrchestrator() }
+func (m *manager) orchestrator(name string) string { return m.Agents.Get(name).GetOrchestrator() }
 
 // leadOf returns, from memory, the orchestrator of the squad that an agent is in, or "".
-func (c *Crew) leadOf(name string) string {
-	a := c.Agents.Get(name)
+func (m *manager) leadOf(name string) string {
+	a := m.Agents.Get(name)
 	if a.GetSquad() != nil {
 		return name
 	}
 	return a.GetOrchestrator()
 }
 
-func (c *Crew) restraint(name string) string {
-	switch c.leadOf(name) {
+func (m *manager) restraint(name string) string {
+	switch m.leadOf(name) {
 	case "":
 		return ""
 	case name:
@@ -105,48 +111,49 @@ func (c *Crew) restraint(name string) string {
 }
 
 // charge adds a paid call to the board.
-func (c *Crew) charge(tx *store.Tx, name string, cost int64) error {
-	lead := c.leadOf(name)
+func (m *manager) charge(tx *store.Tx, name string, cost int64) error {
+	lead := m.leadOf(name)
 	if lead == "" {
 		return nil
 	}
-	return tolerate(c.edit(tx, lead, func(s *squad) error {
+	return tolerate(m.edit(tx, lead, func(s *squad) error {
 		s.Micros, s.Round.Micros = s.Micros+cost, s.Round.Micros+cost
 		if w, _ := s.find(name); w != nil && name != lead {
 			w.Micros += cost
 		}
-		// What was set aside for this call may be all that kept another member at the ceiling.
+		// This call's reservation is now free, and may be all that had paused another member at the
+		// ceiling.
 		if slices.ContainsFunc(append(s.names((*worker).busy), lead), func(member string) bool {
-			return member != name && c.Agents.Get(member).GetActivity() == squadv1.Activity_ACTIVITY_PAUSED
+			return member != name && m.Agents.Get(member).GetActivity() == squadv1.Activity_ACTIVITY_PAUSED
 		}) {
-			tx.OnCommit(c.Turns.Unpause)
+			tx.OnCommit(m.Turns.Unpause)
 		}
 		return nil
 	}))
 }
 
 // removeWorkers takes an orchestrator's workers down with it.
-func (c *Crew) removeWorkers(ctx context.Context, lead string, purge bool) (err error) {
-	for _, w := range c.Agents.Get(lead).GetSquad().GetWorkers() {
-		err = errors.Join(err, c.Agents.Remove(ctx, w.GetAgent(), purge))
+func (m *manager) removeWorkers(ctx context.Context, lead string, purge bool) (err error) {
+	for _, w := range m.Agents.Get(lead).GetSquad().GetWorkers() {
+		err = errors.Join(err, m.Agents.Remove(ctx, w.GetAgent(), purge))
 	}
 	return err
 }
 
-func (c *Crew) purge(tx *store.Tx, name string) error {
-	lead := c.orchestrator(name)
+func (m *manager) purge(tx *store.Tx, name string) error {
+	lead := m.orchestrator(name)
 	if lead == "" {
 		return squads.Delete(tx, store.Name(name))
 	}
-	return errors.Join(reports.Delete(tx, store.Name(name)), tolerate(c.editWorker(tx, lead, name, func(s *squad, w *worker) error {
+	return errors.Join(reports.Delete(tx, store.Name(name)), tolerate(m.editWorker(tx, lead, name, func(s *squad, w *worker) error {
 		s.Workers = slices.DeleteFunc(s.Workers, func(other *worker) bool { return other == w })
 		if w.State == starting {
 			s.Round.Spawned--
 		}
 		s.moved()
-		if err := c.withdraw(tx, s, w); err != nil || w.State == merged {
+		if err := m.withdraw(tx, s, w); err != nil || w.State == merged {
 			return err
 		}
-		return c.tell(tx, s, w, "The operator deleted this worker, with its work. Carry on without it.", "Deleted.")
+		return m.tell(tx, s, w, "The operator deleted this worker, with its work. Carry on without it.", "Deleted.")
 	})))
 }
