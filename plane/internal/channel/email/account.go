@@ -16,8 +16,8 @@ import (
 	"github.com/squadplane/squad/plane/internal/core/feed"
 )
 
-// Holder implements mail.Account.
-func (b *Mailbox) Holder() string {
+// Agent implements mail.Account.
+func (b *mailbox) Agent() string {
 	if b.connected() != nil {
 		return ""
 	}
@@ -55,7 +55,7 @@ func (c *session) folder(kind string) (string, error) {
 }
 
 // open logs in, and opens a folder read-only.
-func (b *Mailbox) open(ctx context.Context, kind string) (_ *session, validity uint32, _ error) {
+func (b *mailbox) open(ctx context.Context, kind string) (_ *session, validity uint32, _ error) {
 	l, err := b.login()
 	if err != nil {
 		return nil, 0, err
@@ -64,13 +64,14 @@ func (b *Mailbox) open(ctx context.Context, kind string) (_ *session, validity u
 	if err != nil {
 		return nil, 0, err
 	}
-	if _, validity, err = c.examine(kind); err != nil {
+	if _, validity, err = c.openFolder(kind); err != nil {
 		c.close()
 	}
 	return c, validity, err
 }
 
-func (c *session) examine(kind string) (name string, validity uint32, err error) {
+// openFolder opens a folder read-only.
+func (c *session) openFolder(kind string) (name string, validity uint32, err error) {
 	if name, err = c.folder(kind); err != nil {
 		return "", 0, err
 	}
@@ -109,7 +110,7 @@ func (c *session) download(about *imapclient.FetchMessageBuffer) ([]byte, error)
 }
 
 // Fetch implements mail.Account.
-func (b *Mailbox) Fetch(ctx context.Context, id string) ([]byte, error) {
+func (b *mailbox) Fetch(ctx context.Context, id string) ([]byte, error) {
 	var validity uint32
 	var uid imap.UID
 	kind, numbers, _ := strings.Cut(strings.TrimSpace(id), "/")
@@ -149,7 +150,7 @@ func criteria(q mail.Query) *imap.SearchCriteria {
 }
 
 // Search implements mail.Account.
-func (b *Mailbox) Search(ctx context.Context, q mail.Query) (found []mail.Summary, _ error) {
+func (b *mailbox) Search(ctx context.Context, q mail.Query) (found []mail.Summary, _ error) {
 	c, validity, err := b.open(ctx, q.Folder)
 	if err != nil {
 		return nil, err
@@ -177,7 +178,7 @@ func (b *Mailbox) Search(ctx context.Context, q mail.Query) (found []mail.Summar
 }
 
 // Write implements mail.Account.
-func (b *Mailbox) Write(ctx context.Context, o mail.Outgoing, send bool) error {
+func (b *mailbox) Write(ctx context.Context, o mail.Outgoing, send bool) error {
 	l, err := b.login()
 	if err != nil {
 		return err
@@ -193,19 +194,19 @@ func (b *Mailbox) Write(ctx context.Context, o mail.Outgoing, send bool) error {
 	if !send {
 		return b.file(ctx, l, "drafts", letter)
 	}
-	// With a standing approval nobody has read it, so it is marked like all that an agent sends.
-	letter.Agent = b.Holder()
+	// With a standing approval no person has read it, so it is marked as an agent's.
+	letter.Agent = b.Agent()
 	if err := b.submit(ctx, l, letter); err != nil {
 		return err
 	}
 	if err := b.file(ctx, l, "sent", letter); err != nil {
-		b.Feed.Say(feed.Line{Agent: b.Holder(), Label: channel, Text: "a mail was sent, but its copy is not in Sent: " + err.Error(), Failed: true})
+		b.Feed.Say(feed.Line{Agent: b.Agent(), Label: channel, Text: "a mail was sent, but its copy is not in Sent: " + err.Error(), Failed: true})
 	}
 	return nil
 }
 
 // file puts a letter in "drafts" or "sent", unless an earlier attempt or the provider has.
-func (b *Mailbox) file(ctx context.Context, l login, kind string, letter mail.Letter) error {
+func (b *mailbox) file(ctx context.Context, l login, kind string, letter mail.Letter) error {
 	raw, err := letter.Bytes()
 	if err != nil {
 		return err
@@ -215,10 +216,10 @@ func (b *Mailbox) file(ctx context.Context, l login, kind string, letter mail.Le
 		return err
 	}
 	defer c.close()
-	name, _, err := c.examine(kind)
+	name, _, err := c.openFolder(kind)
 	if errors.Is(err, fault.NotFound) {
 		if err = c.wrap(c.Create(strings.ToUpper(kind[:1])+kind[1:], nil).Wait()); err == nil {
-			name, _, err = c.examine(kind)
+			name, _, err = c.openFolder(kind)
 		}
 	}
 	if err != nil {

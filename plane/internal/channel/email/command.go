@@ -14,8 +14,8 @@ import (
 
 const pairingMark = "\nTo pair"
 
-// Command returns /email.
-func (b *Mailbox) Command() command.Command {
+// command returns /email.
+func (b *mailbox) command() command.Command {
 	return command.Command{
 		Name: "email", Usage: "[address|password|pair|allow …|deny …|give|take|off]", Summary: "the address it is reached at, and how to connect a mailbox",
 		Secret: true, Run: b.run,
@@ -32,27 +32,27 @@ func (b *Mailbox) Command() command.Command {
 	}
 }
 
-func (b *Mailbox) run(ctx context.Context, c command.Call) (_ string, err error) {
+func (b *mailbox) run(ctx context.Context, c command.Call) (_ string, err error) {
 	switch word := c.Arg(0); {
 	case word == "":
 		return b.describe(c.Agent)
 	case (word == "allow" || word == "deny") && len(c.Args) > 1:
 		return b.setSenders(c.Args[1:], word == "allow")
 	case word == "password":
-		err = b.newPassword(ctx, strings.TrimSpace(strings.TrimSpace(c.Rest)[len(c.Args[0]):]))
+		err = b.newPassword(ctx, c.AfterVerb())
 	case strings.Contains(word, "@"):
 		err = b.connectTyped(ctx, c.Args)
 	case len(c.Args) > 1:
 		return "", command.ErrUsage
 	case word == "off":
-		return "The plane has no mailbox now. Its password and its senders are forgotten.", b.Disconnect()
+		return "The plane has no mailbox now. Its password and its senders are forgotten.", b.disconnect()
 	case word == "take":
-		return "No agent has the mail tools for this mailbox now.", b.Give("")
+		return "No agent has the mail tools for this mailbox now.", b.give("")
 	case word == "give":
 		if err := b.connected(); err != nil {
 			return "", err
 		}
-		return c.Agent + " alone can search and read the whole mailbox, and asks before it drafts or sends.", b.Give(c.Agent)
+		return c.Agent + " alone can search and read the whole mailbox, and asks before it drafts or sends.", b.give(c.Agent)
 	case word != "pair":
 		return "", command.ErrUsage
 	}
@@ -60,31 +60,32 @@ func (b *Mailbox) run(ctx context.Context, c command.Call) (_ string, err error)
 		return "", err
 	}
 	said, err := b.describe(c.Agent)
-	if err != nil || b.paired() && c.Arg(0) != "pair" {
+	if err != nil || paired(b.settings()) && c.Arg(0) != "pair" {
 		return said, err
 	}
-	phrase, err := b.Pair()
+	phrase, err := b.newPhrase()
 	said = strings.TrimSuffix(said, unpaired)
-	return said + pairingMark + ", mail this phrase to " + b.AddressOf(c.Agent) + " from another address of yours: " + phrase +
+	return said + pairingMark + ", mail this phrase to " + b.addressOf(c.Agent) + " from another address of yours: " + phrase +
 		"\nIt works once, within a day. Whoever uses it is the operator.", err
 }
 
 const unpaired = "\nNobody is paired; `/email pair` makes a phrase."
 
-func (b *Mailbox) paired() bool {
-	return slices.ContainsFunc(b.settings().GetAllow(), func(entry string) bool {
+// paired reports whether any address is allowed to instruct.
+func paired(set *squadv1.EmailSettings) bool {
+	return slices.ContainsFunc(set.GetAllow(), func(entry string) bool {
 		sender, _ := senderOf(entry)
 		return strings.Contains(sender, "@")
 	})
 }
 
-func (b *Mailbox) describe(name string) (string, error) {
-	about, err := b.Get()
+func (b *mailbox) describe(name string) (string, error) {
+	about, err := b.info()
 	if about == nil {
 		return "No mailbox is connected. Give one with `/email ADDRESS`, adding imap=HOST[:PORT] smtp=HOST[:PORT] user=NAME if it needs them.", err
 	}
 	set := about.GetSettings()
-	said := fmt.Sprintf("%s is reached at %s, through %s and %s.", name, b.AddressOf(name), set.GetImap(), set.GetSmtp())
+	said := fmt.Sprintf("%s is reached at %s, through %s and %s.", name, b.addressOf(name), set.GetImap(), set.GetSmtp())
 	for _, line := range [][2]string{
 		{"It can't fetch mail just now", about.GetProblem()}, {"Allowed", strings.Join(set.GetAllow(), ", ")}, {"Denied", strings.Join(set.GetDeny(), ", ")},
 		{"Mail tools", set.GetAgent()}, {"Dropped", tally(about.GetDropped())},
@@ -93,7 +94,7 @@ func (b *Mailbox) describe(name string) (string, error) {
 			said += "\n" + line[0] + ": " + line[1]
 		}
 	}
-	if !b.paired() {
+	if !paired(set) {
 		said += unpaired
 	} else if len(receivers(set)) == 0 {
 		said += "\nNo sender can be authenticated yet: pair once with `/email pair`, or set email.authserv_ids."
@@ -101,7 +102,7 @@ func (b *Mailbox) describe(name string) (string, error) {
 	return said, err
 }
 
-func (b *Mailbox) setSenders(words []string, allow bool) (string, error) {
+func (b *mailbox) setSenders(words []string, allow bool) (string, error) {
 	entries := strings.Fields(strings.ReplaceAll(strings.Join(words, " "), ",", " "))
 	for _, typed := range entries {
 		if _, err := senderOf(typed); err != nil {
@@ -110,7 +111,7 @@ func (b *Mailbox) setSenders(words []string, allow bool) (string, error) {
 	}
 	var lines []string
 	for _, typed := range entries {
-		switch sender, err := b.SetSender(typed, allow); {
+		switch sender, err := b.setSender(typed, allow); {
 		case err != nil:
 			return "", err
 		case !allow:
@@ -127,8 +128,9 @@ func (b *Mailbox) setSenders(words []string, allow bool) (string, error) {
 	return strings.Join(lines, "\n"), nil
 }
 
-// connectTyped has the client ask for the password unseen, and keeps no first one that is refused.
-func (b *Mailbox) connectTyped(ctx context.Context, words []string) error {
+// connectTyped connects from a typed line, and has the client ask for the password. If the server
+// refuses it and no mailbox is connected yet, the password is not kept.
+func (b *mailbox) connectTyped(ctx context.Context, words []string) error {
 	req := &squadv1.ConnectMailboxRequest{Address: words[0]}
 	for _, word := range words[1:] {
 		name, value, _ := strings.Cut(word, "=")
@@ -138,22 +140,23 @@ func (b *Mailbox) connectTyped(ctx context.Context, words []string) error {
 		}
 		*into = value
 	}
-	err := b.Connect(ctx, req)
+	err := b.connect(ctx, req)
 	if missing, ok := errors.AsType[*noPassword](err); ok {
 		return &command.NeedSecret{Name: passwordName, Why: missing.Error()}
 	}
 	if errors.Is(err, errPassword) && b.connected() != nil {
-		err = errors.Join(err, b.dropPassword())
+		err = errors.Join(err, b.Secrets.Forget(passwordName))
 	}
 	return err
 }
 
-// newPassword takes the one given, or else asks for one unless the stored one works.
-func (b *Mailbox) newPassword(ctx context.Context, given string) error {
+// newPassword stores the password that is given. Without one it asks for one, unless the stored one
+// works.
+func (b *mailbox) newPassword(ctx context.Context, given string) error {
 	if err := b.connected(); err != nil {
 		return err
 	}
-	err := b.Connect(ctx, &squadv1.ConnectMailboxRequest{Address: b.settings().GetAddress(), Password: given})
+	err := b.connect(ctx, &squadv1.ConnectMailboxRequest{Address: b.settings().GetAddress(), Password: given})
 	if _, missing := errors.AsType[*noPassword](err); missing {
 		return &command.NeedSecret{Name: passwordName, Why: err.Error()}
 	} else if given == "" && errors.Is(err, errPassword) {

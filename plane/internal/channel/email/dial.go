@@ -20,7 +20,7 @@ import (
 
 var errPassword = errors.New("refused the password")
 
-// words is what a server said, fit to show: it may have repeated the password.
+// words returns a server's error fit to show, since the server may have repeated the password.
 func (l login) words(err error) string {
 	return text.Line(redact.New(l.password).Text(err.Error()), 300)
 }
@@ -40,7 +40,7 @@ func (l login) failed(s server, err error) error {
 }
 
 // dial returns a connection that ends with ctx.
-func (b *Mailbox) dial(ctx context.Context, s server) (net.Conn, *tls.Config, error) {
+func (b *mailbox) dial(ctx context.Context, s server) (net.Conn, *tls.Config, error) {
 	config, err := b.Network.TLS(s.host)
 	if err != nil {
 		return nil, nil, err
@@ -72,7 +72,7 @@ func (c *session) wrap(err error) error {
 }
 
 // dialIMAP logs in. arrived, if set, is called when the open folder grows.
-func (b *Mailbox) dialIMAP(ctx context.Context, l login, arrived func()) (_ *session, err error) {
+func (b *mailbox) dialIMAP(ctx context.Context, l login, arrived func()) (_ *session, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer func() {
 		if err != nil {
@@ -107,7 +107,7 @@ func (b *Mailbox) dialIMAP(ctx context.Context, l login, arrived func()) (_ *ses
 	return c, nil
 }
 
-// lasting says that the IMAP server refused, and not just for now.
+// lasting reports whether the IMAP server refused for good, so that trying again is no use.
 func lasting(err error) bool {
 	no, ok := errors.AsType[*imap.Error](err)
 	return ok && no.Type != imap.StatusResponseTypeBye && no.Code != imap.ResponseCodeUnavailable && no.Code != imap.ResponseCodeInUse &&
@@ -115,7 +115,7 @@ func lasting(err error) bool {
 }
 
 // withSMTP logs in, and calls fn if there is one.
-func (b *Mailbox) withSMTP(ctx context.Context, l login, fn func(*smtp.Client) error) error {
+func (b *mailbox) withSMTP(ctx context.Context, l login, fn func(*smtp.Client) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	conn, config, err := b.dial(ctx, l.smtp)

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/squadplane/squad/plane/internal/automation/trigger"
@@ -55,17 +56,19 @@ var (
 
 func load(tx *store.Tx) (*state, error) {
 	s, err := states.Get(tx, stateKey)
-	return cmp.Or(s, &state{}), err
+	if s = cmp.Or(s, &state{}); s.Dropped == nil {
+		s.Dropped = map[string]uint64{}
+	}
+	return s, err
 }
 
-func change(tx *store.Tx, edit func(*state) error) error {
+// change reads the state, edits it and saves it.
+func change(tx *store.Tx, edit func(*state)) error {
 	s, err := load(tx)
-	if err == nil {
-		err = edit(s)
-	}
 	if err != nil {
 		return err
 	}
+	edit(s)
 	return states.Put(tx, stateKey, s)
 }
 
@@ -85,19 +88,20 @@ type Deps struct {
 	Finder   Finder
 }
 
-// Mailbox is the channel.
-type Mailbox struct {
+// mailbox is the email channel.
+type mailbox struct {
+	squadv1.UnimplementedEmailServiceServer
 	Deps
 	// changed fires when the settings or the secrets do.
 	changed broadcast.Signal
 	problem atomic.Pointer[string]
-	// connecting keeps a connection and a disconnection apart.
+	// connecting keeps connect and disconnect from running at the same time.
 	connecting sync.Mutex
 }
 
 // New returns the channel, and adds it to the outbox, the triggers, the desk and the mail tools.
 func New(deps Deps) feature.Feature {
-	b := &Mailbox{Deps: deps}
+	b := &mailbox{Deps: deps}
 	b.Settings.Check(b.check)
 	b.Settings.OnChange(b.changed.Fire)
 	b.Secrets.OnChange(b.changed.Fire)
@@ -110,36 +114,37 @@ func New(deps Deps) feature.Feature {
 	b.Outbox.Handle(channel, outbox.Channel{Send: b.send, Drafts: true, Audience: b.audience, Check: func(string, *squadv1.Destination) error { return b.connected() }})
 	b.Triggers.AddSource(mail.Source(channel, func(string) error { return b.connected() }))
 	b.Desk.OnRaise(b.tellOfCard)
-	// A later agent of the same name is not the one that was given the tools.
+	// Take the tools from a purged agent, so that a new agent of that name does not inherit them.
 	b.Agents.Hook(agent.Hooks{Remove: func(_ context.Context, name string, purge bool) error {
 		if !purge || b.settings().GetAgent() != name {
 			return nil
 		}
-		return b.Give("")
+		return b.give("")
 	}})
 	b.Mail.Add(channel, b)
 	return feature.Feature{
-		Commands: []command.Command{b.Command()}, Facts: []feature.Fact{{Label: channel, Reveals: policy.Mail, Tell: b.AddressOf}},
-		Service: b.Register, Checks: []doctor.Check{{Name: channel, Run: b.Examine}}, Loop: b.Run,
+		Commands: []command.Command{b.command()}, Facts: []feature.Fact{{Label: channel, Reveals: policy.Mail, Tell: b.addressOf}},
+		Service: func(g *grpc.Server) { squadv1.RegisterEmailServiceServer(g, b) },
+		Checks:  []doctor.Check{{Name: channel, Run: b.healthCheck}}, Loop: b.loop,
 	}
 }
 
-func (b *Mailbox) settings() *squadv1.EmailSettings { return b.Settings.Current().GetEmail() }
+func (b *mailbox) settings() *squadv1.EmailSettings { return b.Settings.Current().GetEmail() }
 
-func (b *Mailbox) connected() error {
+func (b *mailbox) connected() error {
 	if b.settings().GetAddress() == "" {
 		return fault.Precondition.New("no mailbox is connected; `/email ADDRESS` connects one")
 	}
 	return nil
 }
 
-// AddressOf returns the address at which an agent is reached, or "".
-func (b *Mailbox) AddressOf(name string) string {
+// addressOf returns the address at which an agent is reached, or "".
+func (b *mailbox) addressOf(name string) string {
 	return strings.Replace(ownAddress(b.settings()), "@", "+"+name+"@", 1)
 }
 
-// Get describes the mailbox, or returns nil.
-func (b *Mailbox) Get() (*squadv1.Mailbox, error) {
+// info describes the mailbox, or returns nil if there is none.
+func (b *mailbox) info() (*squadv1.Mailbox, error) {
 	if b.connected() != nil {
 		return nil, nil
 	}
@@ -147,8 +152,8 @@ func (b *Mailbox) Get() (*squadv1.Mailbox, error) {
 	return &squadv1.Mailbox{Settings: b.settings(), Problem: *cmp.Or(b.problem.Load(), new("")), Dropped: s.Dropped}, err
 }
 
-// Examine logs in to both servers, for the doctor.
-func (b *Mailbox) Examine(ctx context.Context) (string, error) {
+// healthCheck logs in to both servers, for the doctor.
+func (b *mailbox) healthCheck(ctx context.Context) (string, error) {
 	if b.connected() != nil {
 		return "no mailbox is connected", nil
 	}
@@ -160,23 +165,23 @@ func (b *Mailbox) Examine(ctx context.Context) (string, error) {
 }
 
 // plan returns the settings that a request asks for, with the servers found.
-func (b *Mailbox) plan(ctx context.Context, req *squadv1.ConnectMailboxRequest) (*squadv1.EmailSettings, error) {
+func (b *mailbox) plan(ctx context.Context, req *squadv1.ConnectMailboxRequest) (*squadv1.EmailSettings, error) {
 	address, err := mail.Address(req.GetAddress())
 	if err != nil {
 		return nil, err
 	}
 	next := cmp.Or(proto.CloneOf(b.settings()), &squadv1.EmailSettings{})
-	// Its password would go to another provider.
+	// Refuse another address, or the stored password would be sent to another provider.
 	if now := ownAddress(next); now != "" && !strings.EqualFold(now, address) {
 		return nil, fault.Exists.New("the plane's mailbox is %s; `/email off` comes before another, and `/email password` changes its password", now)
 	}
-	found := Servers{IMAP: cmp.Or(req.GetImap(), next.GetImap()), SMTP: cmp.Or(req.GetSmtp(), next.GetSmtp())}
+	found := servers{IMAP: cmp.Or(req.GetImap(), next.GetImap()), SMTP: cmp.Or(req.GetSmtp(), next.GetSmtp())}
 	if found.IMAP == "" || found.SMTP == "" {
-		usual, err := b.Finder.Find(ctx, address)
+		usual, err := b.Finder.find(ctx, address)
 		if err != nil {
 			return nil, err
 		}
-		found = Servers{IMAP: cmp.Or(found.IMAP, usual.IMAP), SMTP: cmp.Or(found.SMTP, usual.SMTP), User: usual.User}
+		found = servers{IMAP: cmp.Or(found.IMAP, usual.IMAP), SMTP: cmp.Or(found.SMTP, usual.SMTP), User: usual.User}
 	}
 	next.Address, next.Imap, next.Smtp = &address, &found.IMAP, &found.SMTP
 	if user := cmp.Or(req.GetUser(), next.GetUser(), found.User); user != "" {
@@ -185,8 +190,8 @@ func (b *Mailbox) plan(ctx context.Context, req *squadv1.ConnectMailboxRequest) 
 	return next, nil
 }
 
-// Connect keeps a mailbox only if both its servers take the password.
-func (b *Mailbox) Connect(ctx context.Context, req *squadv1.ConnectMailboxRequest) error {
+// connect keeps a mailbox only if both its servers take the password.
+func (b *mailbox) connect(ctx context.Context, req *squadv1.ConnectMailboxRequest) error {
 	b.connecting.Lock()
 	defer b.connecting.Unlock()
 	next, err := b.plan(ctx, req)
@@ -215,9 +220,10 @@ func (b *Mailbox) Connect(ctx context.Context, req *squadv1.ConnectMailboxReques
 		s.Email = cmp.Or(s.Email, next)
 		s.Email.Address, s.Email.Imap, s.Email.Smtp, s.Email.User = next.Address, next.Imap, next.Smtp, next.User
 		return nil
-	}, func(tx *store.Tx) error { return change(tx, func(s *state) error { s.meet(at); return nil }) })
+	}, func(tx *store.Tx) error { return change(tx, func(s *state) { s.alignWith(at) }) })
 }
 
+// noPassword is the error for a login whose password is not stored yet.
 type noPassword struct{ login }
 
 func (n *noPassword) Error() string {
@@ -226,7 +232,7 @@ func (n *noPassword) Error() string {
 }
 
 // verify logs in to both servers, and returns where the inbox ends.
-func (b *Mailbox) verify(ctx context.Context, l login) (cursor, error) {
+func (b *mailbox) verify(ctx context.Context, l login) (cursor, error) {
 	ctx, cancel := context.WithTimeout(ctx, verifyWithin)
 	defer cancel()
 	c, err := b.dialIMAP(ctx, l, nil)
@@ -241,37 +247,21 @@ func (b *Mailbox) verify(ctx context.Context, l login) (cursor, error) {
 	return at, b.withSMTP(ctx, l, nil)
 }
 
-// Pair makes a phrase that allows whoever first mails it to instruct.
-func (b *Mailbox) Pair() (string, error) {
+// newPhrase makes a pairing phrase. Whoever first mails it becomes the operator.
+func (b *mailbox) newPhrase() (string, error) {
 	if err := b.connected(); err != nil {
 		return "", err
 	}
 	kept, phrase := pairing.New()
-	return phrase, b.DB.Update(func(tx *store.Tx) error {
-		return change(tx, func(s *state) error {
-			s.Phrase = kept
-			return nil
-		})
-	})
+	return phrase, b.DB.Update(func(tx *store.Tx) error { return change(tx, func(s *state) { s.Phrase = kept }) })
 }
 
-// Disconnect forgets the mailbox, its password and its senders.
-func (b *Mailbox) Disconnect() error {
+// disconnect forgets the mailbox, its password and its senders.
+func (b *mailbox) disconnect() error {
 	b.connecting.Lock()
 	defer b.connecting.Unlock()
 	err := b.Settings.UpdateWith(func(s *squadv1.Settings) error { s.Email = nil; return nil }, func(tx *store.Tx) error {
 		return errors.Join(states.Delete(tx, stateKey), threads.DeleteAll(tx, nil), answered.DeleteAll(tx, nil))
 	})
-	return errors.Join(err, b.dropPassword())
-}
-
-func (b *Mailbox) passwordStored() bool {
-	return b.Secrets.Source(passwordName) == squadv1.SecretSource_SECRET_SOURCE_STORE
-}
-
-func (b *Mailbox) dropPassword() error {
-	if !b.passwordStored() {
-		return nil
-	}
-	return b.Secrets.Delete(passwordName)
+	return errors.Join(err, b.Secrets.Forget(passwordName))
 }

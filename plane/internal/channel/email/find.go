@@ -20,21 +20,20 @@ import (
 
 const lookupWithin = 8 * time.Second
 
-// Servers says where a mailbox is. User is empty if it is the address.
-type Servers struct{ IMAP, SMTP, User string }
+// servers says where a mailbox is. User is empty if it is the address.
+type servers struct{ IMAP, SMTP, User string }
 
 type provider struct {
-	Servers
-	// receiver is its authserv-id. domains are its own, and those of its MX hosts.
+	servers
+	// receiver is the provider's name in Authentication-Results headers. domains are its own, and
+	// those of its MX hosts.
 	receiver, domains string
 }
 
-func providers() []provider {
-	return []provider{
-		{Servers{IMAP: "imap.gmail.com", SMTP: "smtp.gmail.com"}, "mx.google.com", "gmail.com googlemail.com google.com"},
-		{Servers{IMAP: "imap.fastmail.com", SMTP: "smtp.fastmail.com"}, "messagingengine.com", "fastmail.com fastmail.fm messagingengine.com"},
-		{Servers{IMAP: "imap.mail.me.com", SMTP: "smtp.mail.me.com:587"}, "icloud.com", "icloud.com me.com mac.com"},
-	}
+var providers = []provider{
+	{servers{IMAP: "imap.gmail.com", SMTP: "smtp.gmail.com"}, "mx.google.com", "gmail.com googlemail.com google.com"},
+	{servers{IMAP: "imap.fastmail.com", SMTP: "smtp.fastmail.com"}, "messagingengine.com", "fastmail.com fastmail.fm messagingengine.com"},
+	{servers{IMAP: "imap.mail.me.com", SMTP: "smtp.mail.me.com:587"}, "icloud.com", "icloud.com me.com mac.com"},
 }
 
 // DNS is the part of a net.Resolver that finding servers needs.
@@ -50,34 +49,34 @@ type Finder struct {
 }
 
 // known looks a domain, or an MX host, up among the large providers.
-func known(host string) (Servers, error) {
+func known(host string) (servers, error) {
 	within := func(domains string) bool {
 		return slices.ContainsFunc(strings.Fields(domains), func(domain string) bool { return mail.Within(host, domain) })
 	}
 	if within("outlook.com hotmail.com live.com msn.com mx.microsoft") {
-		return Servers{}, fault.Precondition.New("that mailbox is Microsoft's, which takes no password over IMAP; /outlook connects it")
+		return servers{}, fault.Precondition.New("that mailbox is Microsoft's, which takes no password over IMAP; /outlook connects it")
 	}
-	for _, p := range providers() {
+	for _, p := range providers {
 		if within(p.domains) {
-			return p.Servers, nil
+			return p.servers, nil
 		}
 	}
-	return Servers{}, nil
+	return servers{}, nil
 }
 
-// Find tries the large providers, the domain's DNS, its autoconfig file, and Thunderbird's list.
-func (f Finder) Find(ctx context.Context, address string) (Servers, error) {
+// find tries the large providers, the domain's DNS, its autoconfig file, and Thunderbird's list.
+func (f Finder) find(ctx context.Context, address string) (servers, error) {
 	domain := strings.ToLower(mail.Domain(address))
-	for _, way := range []func(context.Context) (Servers, error){
-		func(context.Context) (Servers, error) { return known(domain) },
-		func(ctx context.Context) (Servers, error) {
+	for _, way := range []func(context.Context) (servers, error){
+		func(context.Context) (servers, error) { return known(domain) },
+		func(ctx context.Context) (servers, error) {
 			if hosts, _ := f.DNS.LookupMX(ctx, domain); len(hosts) > 0 {
 				return known(hosts[0].Host)
 			}
-			return Servers{}, nil
+			return servers{}, nil
 		},
-		func(ctx context.Context) (Servers, error) {
-			return Servers{IMAP: f.srv(ctx, domain, "imap", "imap"), SMTP: f.srv(ctx, domain, "submission", "smtp")}, nil
+		func(ctx context.Context) (servers, error) {
+			return servers{IMAP: f.srv(ctx, domain, "imap", "imap"), SMTP: f.srv(ctx, domain, "submission", "smtp")}, nil
 		},
 		f.autoconfig("https://autoconfig."+domain+"/mail/config-v1.1.xml", address),
 		f.autoconfig("https://autoconfig.thunderbird.net/v1.1/"+domain, address),
@@ -89,7 +88,7 @@ func (f Finder) Find(ctx context.Context, address string) (Servers, error) {
 			return found, err
 		}
 	}
-	return Servers{}, fault.NotFound.New("no servers were found for that address; give them: /email ADDRESS imap=HOST[:PORT] smtp=HOST[:PORT]")
+	return servers{}, fault.NotFound.New("no servers were found for that address; give them: /email ADDRESS imap=HOST[:PORT] smtp=HOST[:PORT]")
 }
 
 // srv follows RFC 6186 only to a host within the domain: DNS can be forged, and the password goes there.
@@ -110,11 +109,11 @@ type configured struct {
 	User   string `xml:"username"`
 }
 
-func (f Finder) autoconfig(page, address string) func(context.Context) (Servers, error) {
-	return func(ctx context.Context) (Servers, error) {
+func (f Finder) autoconfig(page, address string) func(context.Context) (servers, error) {
+	return func(ctx context.Context) (servers, error) {
 		req, err := http.NewRequestWithContext(ctx, http.MethodGet, page, nil)
 		if err != nil {
-			return Servers{}, err
+			return servers{}, err
 		}
 		resp, err := (&http.Client{Transport: f.Web, CheckRedirect: func(next *http.Request, _ []*http.Request) error {
 			if next.URL.Scheme != "https" {
@@ -123,7 +122,7 @@ func (f Finder) autoconfig(page, address string) func(context.Context) (Servers,
 			return nil
 		}}).Do(req)
 		if err != nil {
-			return Servers{}, nil
+			return servers{}, nil
 		}
 		defer resp.Body.Close()
 		var file struct {
@@ -132,7 +131,7 @@ func (f Finder) autoconfig(page, address string) func(context.Context) (Servers,
 		}
 		decoder := xml.NewDecoder(io.LimitReader(resp.Body, 1<<20))
 		if decoder.CharsetReader = charset.NewReaderLabel; resp.StatusCode != http.StatusOK || decoder.Decode(&file) != nil {
-			return Servers{}, nil
+			return servers{}, nil
 		}
 		local, domain, _ := strings.Cut(address, "@")
 		fill := strings.NewReplacer("%EMAILADDRESS%", address, "%EMAILLOCALPART%", local, "%EMAILDOMAIN%", domain, " ", "", "\n", "", "\t", "").Replace
@@ -144,7 +143,7 @@ func (f Finder) autoconfig(page, address string) func(context.Context) (Servers,
 			}
 			return "", ""
 		}
-		var found Servers
+		var found servers
 		found.IMAP, found.User = pick(file.In, "imap")
 		found.SMTP, _ = pick(file.Out, "smtp")
 		return found, nil

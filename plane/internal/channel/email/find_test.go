@@ -43,7 +43,7 @@ func TestServersAreFoundFromTheAddress(t *testing.T) {
 		"srv.test": "imaps://in.srv.test:1000 smtp://out.srv.test:1000", "forged.test": "imap=HOST",
 		"own.test": "imaps://in.own.test:993 smtp://out:587 me", "listed.test": "in.listed.test",
 	} {
-		found, err := Finder{w, w}.Find(t.Context(), "me@"+domain)
+		found, err := Finder{w, w}.find(t.Context(), "me@"+domain)
 		got := found.IMAP + " " + found.SMTP + " " + found.User
 		if err != nil {
 			got = err.Error()

@@ -21,7 +21,7 @@ import (
 var reconnect = backoff.Policy{First: time.Second, Longest: 2 * time.Minute}
 
 const (
-	// refusedBackoff spares an account whose password has changed from being locked.
+	// refusedBackoff is the wait after a refused password. Faster retries could lock the account.
 	refusedBackoff = 15 * time.Minute
 	// renewIdle is under the time after which routers forget a silent connection.
 	renewIdle  = 9 * time.Minute
@@ -35,16 +35,17 @@ type cursor struct {
 	Mailbox  string   `json:"mailbox"`
 	Validity uint32   `json:"validity"`
 	UID      imap.UID `json:"uid"`
-	// Floor keeps out old mail that has a new UID, having been moved or renumbered.
+	// Floor is the time before which mail is ignored. Old mail gets a new UID when it is moved or
+	// renumbered.
 	Floor time.Time `json:"floor"`
 	// Latest is when the newest mail that has been handled arrived.
 	Latest time.Time `json:"latest"`
 }
 
-// meet fits the cursor to an inbox that now ends at end. A new mailbox is read from there on. One
-// whose UIDs have changed is read again from shortly before the latest mail, and repeats are known
-// by their Message-ID.
-func (at *cursor) meet(end cursor) {
+// alignWith fits the cursor to an inbox that now ends at end. A new mailbox is read from there on.
+// One whose UIDs have changed is read again from shortly before the latest mail, and repeats are
+// known by their Message-ID.
+func (at *cursor) alignWith(end cursor) {
 	switch {
 	case at.Mailbox != end.Mailbox:
 		*at = end
@@ -69,8 +70,8 @@ func (c *session) openInbox() (cursor, error) {
 	return cursor{Mailbox: c.mailbox(), Validity: inbox.UIDValidity, UID: max(inbox.UIDNext, 1) - 1, Floor: time.Now().Add(-clockSlack)}, nil
 }
 
-// Run listens to the mailbox, whichever that is, until ctx ends.
-func (b *Mailbox) Run(ctx context.Context) {
+// loop listens to the mailbox, whichever that is, until ctx ends.
+func (b *mailbox) loop(ctx context.Context) {
 	var current login
 	stop := func() {}
 	_ = b.changed.Each(ctx, func() error {
@@ -100,7 +101,7 @@ func (b *Mailbox) Run(ctx context.Context) {
 }
 
 // report says once when listening stops working, and once when it works again.
-func (b *Mailbox) report(err error) {
+func (b *mailbox) report(err error) {
 	if err != nil && b.problem.Swap(new(err.Error())) == nil {
 		b.Feed.Say(feed.Line{Label: channel, Text: "can't fetch mail: " + err.Error(), Failed: true})
 	} else if err == nil && b.problem.Swap(nil) != nil {
@@ -108,7 +109,7 @@ func (b *Mailbox) report(err error) {
 	}
 }
 
-func (b *Mailbox) listen(ctx context.Context, l login) {
+func (b *mailbox) listen(ctx context.Context, l login) {
 	for wait := time.Duration(0); ; {
 		began := time.Now()
 		err := b.follow(ctx, l)
@@ -131,7 +132,7 @@ func (b *Mailbox) listen(ctx context.Context, l login) {
 }
 
 // follow handles what is waiting and then what arrives, until the connection fails.
-func (b *Mailbox) follow(ctx context.Context, l login) error {
+func (b *mailbox) follow(ctx context.Context, l login) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	stuck := time.AfterFunc(verifyWithin, cancel)
@@ -149,7 +150,7 @@ func (b *Mailbox) follow(ctx context.Context, l login) error {
 		if !strings.EqualFold(ownAddress(b.settings()), l.address) {
 			return errGone
 		}
-		return change(tx, func(s *state) error { s.meet(end); return nil })
+		return change(tx, func(s *state) { s.alignWith(end) })
 	})
 	for err == nil {
 		more := arrived.Next()
@@ -177,7 +178,7 @@ func (c *session) idle(more <-chan struct{}) error {
 }
 
 // catchUp takes each new mail in a commit of its own, together with the cursor.
-func (b *Mailbox) catchUp(ctx context.Context, c *session, step func()) error {
+func (b *mailbox) catchUp(ctx context.Context, c *session, step func()) error {
 	step()
 	s, err := store.Read(b.DB, load)
 	if err != nil {
@@ -197,7 +198,7 @@ func (b *Mailbox) catchUp(ctx context.Context, c *session, step func()) error {
 		}
 	}()
 	for _, uid := range slices.Sorted(slices.Values(found.AllUIDs())) {
-		if uid <= s.UID { // "n:*" always holds the last message
+		if uid <= s.UID { // "n:*" always includes the last message
 			continue
 		}
 		step()

@@ -10,9 +10,10 @@ import (
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
-// pair uses up the phrase, even if it fails: it now lies in a mailbox that an agent may read.
-// Only the operator has it, so their mail also shows what the provider calls itself.
-func (b *Mailbox) pair(a *arrival, s *state) error {
+// pair handles a mail that has the pairing phrase. The phrase is used up even if pairing fails,
+// because an agent may read the mailbox. Only the operator has the phrase, so their mail can be
+// trusted to show the provider's name in Authentication-Results.
+func (b *mailbox) pair(a *arrival, s *state) error {
 	var learnt []string
 	if len(receivers(b.settings())) == 0 && a.Receiver() != "" {
 		learnt = []string{a.Receiver()}
@@ -31,7 +32,7 @@ func (b *Mailbox) pair(a *arrival, s *state) error {
 		line := feed.Line{Label: channel, Text: a.From + " is paired, and speaks as the operator"}
 		name := append(a.agents, "")[0]
 		return "", errors.Join(b.Feed.Add(tx, line),
-			b.answer(tx, a, name, "You are paired. What you write to "+b.AddressOf("NAME")+" is an instruction to the agent NAME."))
+			b.answer(tx, a, name, "You are paired. What you write to "+b.addressOf("NAME")+" is an instruction to the agent NAME."))
 	}
 	a.Subject = "Pairing" // the phrase may be in it
 	return b.Settings.UpdateWith(func(next *squadv1.Settings) error {
@@ -41,6 +42,6 @@ func (b *Mailbox) pair(a *arrival, s *state) error {
 		}
 		return nil
 	}, func(tx *store.Tx) error {
-		return errors.Join(advance(tx, a, handle), change(tx, func(s *state) error { s.Phrase = pairing.Phrase{}; return nil }))
+		return errors.Join(advance(tx, a, handle), change(tx, func(s *state) { s.Phrase = pairing.Phrase{} }))
 	})
 }

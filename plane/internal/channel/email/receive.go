@@ -37,8 +37,9 @@ const (
 var (
 	errGone = errors.New("the mailbox was disconnected")
 	handled = seen.New("email_seen", 10_000)
-	// What strangers send can't push out the memory of what was acted on.
-	heardScope, otherScope = store.Name("heard"), store.Name("other")
+	// Ids are kept in two scopes, so that a flood from strangers can't push out those of accepted
+	// mail.
+	acceptedScope, otherScope = store.Name("heard"), store.Name("other")
 )
 
 // arrival is one mail on its way in.
@@ -50,7 +51,7 @@ type arrival struct {
 	dropped string
 
 	standing standing
-	// doubt is why its sender can't be believed.
+	// doubt is why the From address can't be believed, or nil.
 	doubt error
 	// agents are those that it is for. direct are those of them in To.
 	agents, direct []string
@@ -58,7 +59,8 @@ type arrival struct {
 	saved map[string]string
 }
 
-// arrival fetches a mail. One that can never be read is set aside, so that it holds up no other.
+// arrival fetches a mail. One that can never be read is marked as dropped, so that it delays no
+// other.
 func (c *session) arrival(uid imap.UID, at cursor) (*arrival, error) {
 	a := &arrival{at: cursor{Mailbox: at.Mailbox, Validity: at.Validity, UID: uid}}
 	about, err := c.one(uid, &imap.FetchOptions{InternalDate: true, RFC822Size: true})
@@ -85,7 +87,7 @@ func (c *session) arrival(uid imap.UID, at cursor) (*arrival, error) {
 }
 
 // tagged returns the agents whose addresses are among those given. A worker has none.
-func (b *Mailbox) tagged(addresses []string) (names []string) {
+func (b *mailbox) tagged(addresses []string) (names []string) {
 	own, domain, _ := strings.Cut(strings.ToLower(ownAddress(b.settings())), "@")
 	for _, address := range addresses {
 		tag, ours := strings.CutPrefix(address, own+"+")
@@ -97,18 +99,19 @@ func (b *Mailbox) tagged(addresses []string) (names []string) {
 	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 
-// heard says that it may start a turn by itself, and be answered.
-func (a *arrival) heard() bool { return a.standing >= guest && a.doubt == nil && !a.Automatic() }
+// accepted reports whether the mail may start a turn by itself, and be answered.
+func (a *arrival) accepted() bool { return a.standing >= guest && a.doubt == nil && !a.Automatic() }
 
-// key is such that a forgery can't use up the real mail's id.
+// key identifies the mail. It includes whether the sender is authenticated, so that a forgery can't
+// make the real mail look like a repeat.
 func (a *arrival) key() string { return fmt.Sprint(a.Key(), a.agents, a.doubt == nil) }
 
 func (a *arrival) repeat(tx *store.Tx) bool {
-	return handled.Has(tx, heardScope, a.key()) || handled.Has(tx, otherScope, a.key())
+	return handled.Has(tx, acceptedScope, a.key()) || handled.Has(tx, otherScope, a.key())
 }
 
 // take handles a mail and moves the cursor past it, in one commit.
-func (b *Mailbox) take(ctx context.Context, a *arrival) error {
+func (b *mailbox) take(ctx context.Context, a *arrival) error {
 	if a.Message == nil {
 		return b.commit(a, nil)
 	}
@@ -125,7 +128,7 @@ func (b *Mailbox) take(ctx context.Context, a *arrival) error {
 	if repeat, _ := store.Read(b.DB, func(tx *store.Tx) (bool, error) { return a.repeat(tx), nil }); repeat {
 		return b.commit(a, nil)
 	}
-	if a.saved = map[string]string{}; a.heard() {
+	if a.saved = map[string]string{}; a.accepted() {
 		for _, name := range a.agents {
 			a.saved[name] = a.Save(ctx, b.Mail.WriteFile, name)
 		}
@@ -139,7 +142,7 @@ func (b *Mailbox) take(ctx context.Context, a *arrival) error {
 	}
 	return b.commit(a, func(tx *store.Tx, a *arrival) (string, error) {
 		err := b.warn(tx, "a mail from "+a.From+" was refused: "+refusal.Error())
-		if !a.heard() || len(a.agents) == 0 {
+		if !a.accepted() || len(a.agents) == 0 {
 			return dropRefused, err
 		}
 		if room, countErr := a.count(tx); !room {
@@ -152,49 +155,49 @@ func (b *Mailbox) take(ctx context.Context, a *arrival) error {
 // handler does what a mail calls for, or says why it is dropped.
 type handler func(*store.Tx, *arrival) (dropped string, _ error)
 
-func (b *Mailbox) commit(a *arrival, handle handler) error {
+func (b *mailbox) commit(a *arrival, handle handler) error {
 	return b.DB.Update(func(tx *store.Tx) error { return advance(tx, a, handle) })
 }
 
+// advance runs handle, if there is one, and moves the cursor past the mail.
 func advance(tx *store.Tx, a *arrival, handle handler) error {
-	return change(tx, func(s *state) (err error) {
-		if s.Mailbox != a.at.Mailbox || s.Validity != a.at.Validity {
-			return errGone
-		}
-		if today := time.Now().UTC().Format(time.DateOnly); s.Day != today {
-			if s.Day, err = today, sweep(tx); err != nil {
-				return err
-			}
-		}
-		if handle != nil {
-			scope := otherScope
-			if a.heard() {
-				scope = heardScope
-			}
-			if a.dropped, err = handle(tx, a); err != nil {
-				return err
-			}
-			err = handled.Add(tx, scope, a.key())
-		}
-		if s.UID = a.at.UID; a.at.Latest.After(s.Latest) && a.at.Latest.Before(time.Now().Add(clockSlack)) {
-			s.Latest = a.at.Latest
-		}
-		if s.Dropped == nil {
-			s.Dropped = map[string]uint64{}
-		}
-		if a.dropped != "" {
-			s.Dropped[a.dropped]++
-		}
+	s, err := load(tx)
+	if err != nil {
 		return err
-	})
+	}
+	if s.Mailbox != a.at.Mailbox || s.Validity != a.at.Validity {
+		return errGone
+	}
+	if today := time.Now().UTC().Format(time.DateOnly); s.Day != today {
+		if s.Day, err = today, sweep(tx); err != nil {
+			return err
+		}
+	}
+	if handle != nil {
+		scope := otherScope
+		if a.accepted() {
+			scope = acceptedScope
+		}
+		if a.dropped, err = handle(tx, a); err != nil {
+			return err
+		}
+		err = handled.Add(tx, scope, a.key())
+	}
+	if s.UID = a.at.UID; a.at.Latest.After(s.Latest) && a.at.Latest.Before(time.Now().Add(clockSlack)) {
+		s.Latest = a.at.Latest
+	}
+	if a.dropped != "" {
+		s.Dropped[a.dropped]++
+	}
+	return errors.Join(err, states.Put(tx, stateKey, s))
 }
 
-func (b *Mailbox) warn(tx *store.Tx, said string) error {
+func (b *mailbox) warn(tx *store.Tx, said string) error {
 	return b.Feed.Add(tx, feed.Line{Label: channel, Text: said, Failed: true})
 }
 
 // route gives a mail to the triggers, or else to the agents that it is for.
-func (b *Mailbox) route(tx *store.Tx, a *arrival) (dropped string, _ error) {
+func (b *mailbox) route(tx *store.Tx, a *arrival) (dropped string, _ error) {
 	switch {
 	case a.Echo():
 		return dropAutomatic, nil
@@ -203,7 +206,7 @@ func (b *Mailbox) route(tx *store.Tx, a *arrival) (dropped string, _ error) {
 	}
 	left, triggered, err := b.offer(tx, a)
 	switch {
-	case err != nil || triggered && (len(left) == 0 || !a.heard()):
+	case err != nil || triggered && (len(left) == 0 || !a.accepted()):
 		return "", err
 	case a.Automatic():
 		return dropAutomatic, nil
@@ -225,14 +228,16 @@ func (b *Mailbox) route(tx *store.Tx, a *arrival) (dropped string, _ error) {
 	return "", a.remember(tx)
 }
 
-// instructs wants the agent in To, which the sender's signature covers. Anyone who has had a mail
-// from the operator can send it on, signature and all, to an address that it does not name.
+// instructs reports whether the mail is the operator's instruction to an agent. The agent must be
+// in To, which the signature covers: anyone who has a mail from the operator can resend it,
+// signature and all, to another address.
 func (a *arrival) instructs(name string) bool {
-	return a.heard() && a.standing == operator && slices.Contains(a.direct, name)
+	return a.accepted() && a.standing == operator && slices.Contains(a.direct, name)
 }
 
-// offer shows the triggers a mail that is no instruction, and returns the agents that none took it for.
-func (b *Mailbox) offer(tx *store.Tx, a *arrival) (left []string, triggered bool, _ error) {
+// offer shows the triggers a mail that is not an instruction, and returns the agents for which none
+// matched.
+func (b *mailbox) offer(tx *store.Tx, a *arrival) (left []string, triggered bool, _ error) {
 	names := a.agents
 	if len(names) == 0 {
 		names = []string{""} // every agent's
@@ -241,7 +246,7 @@ func (b *Mailbox) offer(tx *store.Tx, a *arrival) (left []string, triggered bool
 		matched := false
 		if !a.instructs(name) {
 			var err error
-			item := a.Item(name, messageID("inbox", a.at.Validity, a.at.UID), a.doubt == nil, a.back())
+			item := a.Item(name, messageID("inbox", a.at.Validity, a.at.UID), a.doubt == nil, a.replyTo())
 			item.Text = strings.TrimSpace(item.Text + "\n\n" + a.saved[name])
 			if matched, err = b.Triggers.Offer(tx, item); err != nil {
 				return nil, false, err
@@ -273,7 +278,7 @@ func (a *arrival) event(name string) inbox.Event {
 	return e
 }
 
-// back is the sender, and never a Reply-To, which nothing vouches for.
-func (a *arrival) back() *squadv1.Destination {
+// replyTo is the sender. It is never the Reply-To header, which nothing authenticates.
+func (a *arrival) replyTo() *squadv1.Destination {
 	return &squadv1.Destination{Channel: channel, Thread: a.threadID(), Recipient: a.From}
 }

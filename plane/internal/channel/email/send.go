@@ -22,12 +22,12 @@ import (
 )
 
 // answer queues the plane's own reply to a mail.
-func (b *Mailbox) answer(tx *store.Tx, a *arrival, name, said string) error {
-	return errors.Join(a.remember(tx), b.Outbox.TryPut(tx, outbox.Item{Agent: name, Kind: outbox.Notice, Text: said, To: a.back()}))
+func (b *mailbox) answer(tx *store.Tx, a *arrival, name, said string) error {
+	return errors.Join(a.remember(tx), b.Outbox.TryPut(tx, outbox.Item{Agent: name, Kind: outbox.Notice, Text: said, To: a.replyTo()}))
 }
 
-// tellOfCard spares an operator who wrote by mail a wait for an answer that can't come yet.
-func (b *Mailbox) tellOfCard(tx *store.Tx, card *squadv1.Approval) error {
+// tellOfCard tells an operator who wrote by mail that the answer waits on a card.
+func (b *mailbox) tellOfCard(tx *store.Tx, card *squadv1.Approval) error {
 	origin := card.GetOrigin()
 	if origin.GetChannel() != channel || !origin.Instructs() {
 		return nil
@@ -39,15 +39,12 @@ func (b *Mailbox) tellOfCard(tx *store.Tx, card *squadv1.Approval) error {
 }
 
 // audience goes by the address and not the mail thread, since a sender can claim to be in any thread.
-func (b *Mailbox) audience(_ *store.Tx, to *squadv1.Destination) string {
+func (b *mailbox) audience(_ *store.Tx, to *squadv1.Destination) string {
 	set := b.settings()
 	address, _ := senderOf(to.GetRecipient())
 	standing := standingOf(set, address)
 	// A job's deliver address is taken for the operator's only while no other is known to be theirs.
-	presumed := to.GetOperator() && standing == stranger && !slices.ContainsFunc(set.GetAllow(), func(entry string) bool {
-		clean, _ := senderOf(entry)
-		return strings.Contains(clean, "@")
-	})
+	presumed := to.GetOperator() && standing == stranger && !paired(set)
 	if standing == operator || strings.EqualFold(address, ownAddress(set)) || presumed {
 		return ""
 	}
@@ -55,7 +52,7 @@ func (b *Mailbox) audience(_ *store.Tx, to *squadv1.Destination) string {
 }
 
 // send makes one attempt at an item of the outbox.
-func (b *Mailbox) send(ctx context.Context, item *outbox.Item) error {
+func (b *mailbox) send(ctx context.Context, item *outbox.Item) error {
 	if err := b.connected(); err != nil {
 		return outbox.Permanent(err)
 	}
@@ -67,7 +64,8 @@ func (b *Mailbox) send(ctx context.Context, item *outbox.Item) error {
 	if err != nil {
 		return outbox.Permanent(err)
 	}
-	// Every attempt has the same id, so a copy that a crash causes is known as one.
+	// Every attempt has the same Message-ID, so that mail programs can drop a copy sent again after a
+	// crash.
 	sum := sha256.Sum256(fmt.Append(nil, b.DB.PlaneID(), item.ID, item.Queued.UnixNano()))
 	letter := mail.Letter{ID: fmt.Sprintf("%x@%s", sum[:16], mail.Domain(l.address)), From: l.address, To: []string{to}, Body: item.Text}
 	letter.Subject = item.Agent + ": " + strings.Replace(item.From, ":", " ", 1)
@@ -90,7 +88,7 @@ func (b *Mailbox) send(ctx context.Context, item *outbox.Item) error {
 	}
 	// Providers rewrite or refuse a From that is not the mailbox's own.
 	if letter.Agent = cmp.Or(item.Agent, "squad"); item.Agent != "" {
-		letter.ReplyTo = b.AddressOf(item.Agent)
+		letter.ReplyTo = b.addressOf(item.Agent)
 	}
 	if err = b.submit(ctx, l, letter); errors.Is(err, fault.Refused) {
 		return outbox.Permanent(err)
@@ -99,7 +97,7 @@ func (b *Mailbox) send(ctx context.Context, item *outbox.Item) error {
 }
 
 // submit sends a letter. fault.Refused says that the server will never take it.
-func (b *Mailbox) submit(ctx context.Context, l login, letter mail.Letter) error {
+func (b *mailbox) submit(ctx context.Context, l login, letter mail.Letter) error {
 	raw, err := letter.Bytes()
 	if err != nil {
 		return err

@@ -14,7 +14,7 @@ import (
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
-// server is somewhere that is reached over TLS, at once or after STARTTLS. There is no third way.
+// server is an IMAP or SMTP server. It is always reached over TLS, at once or after STARTTLS.
 type server struct {
 	host, address string
 	startTLS      bool
@@ -63,7 +63,7 @@ func loginOf(set *squadv1.EmailSettings) (l login, err error) {
 	return l, err
 }
 
-func (b *Mailbox) login() (l login, err error) {
+func (b *mailbox) login() (l login, err error) {
 	if err := b.connected(); err != nil {
 		return l, err
 	}
@@ -73,7 +73,7 @@ func (b *Mailbox) login() (l login, err error) {
 	return l, err
 }
 
-func (b *Mailbox) check(next *squadv1.Settings) error {
+func (b *mailbox) check(next *squadv1.Settings) error {
 	set := next.GetEmail()
 	if set.GetAddress() != "" {
 		if _, err := loginOf(set); err != nil {
@@ -125,7 +125,8 @@ const (
 	operator
 )
 
-// standingOf lets an address's entry overrule its domain's.
+// standingOf says how far a sender is trusted. An entry for the address overrules one for its
+// domain.
 func standingOf(set *squadv1.EmailSettings, address string) standing {
 	switch domain := mail.Domain(address); {
 	case slices.ContainsFunc(set.GetDeny(), is(address)):
@@ -146,7 +147,7 @@ func receivers(set *squadv1.EmailSettings) []string {
 		return set.GetAuthservIds()
 	}
 	imap, _ := parseServer("imap", set.GetImap())
-	for _, p := range providers() {
+	for _, p := range providers {
 		if p.IMAP == imap.host {
 			return []string{p.receiver}
 		}
@@ -154,7 +155,7 @@ func receivers(set *squadv1.EmailSettings) []string {
 	return nil
 }
 
-func (b *Mailbox) edit(fn func(*squadv1.EmailSettings)) error {
+func (b *mailbox) edit(fn func(*squadv1.EmailSettings)) error {
 	return b.Settings.Update(func(s *squadv1.Settings) error {
 		s.Email = cmp.Or(s.Email, &squadv1.EmailSettings{})
 		fn(s.Email)
@@ -171,8 +172,8 @@ func setSender(set *squadv1.EmailSettings, sender string, allow bool) {
 	}
 }
 
-// SetSender allows or denies an address or a domain, and returns it as it is kept.
-func (b *Mailbox) SetSender(typed string, allow bool) (string, error) {
+// setSender allows or denies an address or a domain, and returns it as it is kept.
+func (b *mailbox) setSender(typed string, allow bool) (string, error) {
 	sender, err := senderOf(typed)
 	if err != nil {
 		return "", err
@@ -180,8 +181,8 @@ func (b *Mailbox) SetSender(typed string, allow bool) (string, error) {
 	return sender, b.edit(func(set *squadv1.EmailSettings) { setSender(set, sender, allow) })
 }
 
-// Give hands the mail tools to an agent, or with "" to none.
-func (b *Mailbox) Give(name string) error {
+// give assigns the mail tools to an agent, or with "" to none.
+func (b *mailbox) give(name string) error {
 	return b.edit(func(set *squadv1.EmailSettings) {
 		if set.Agent = &name; name == "" {
 			set.Agent = nil

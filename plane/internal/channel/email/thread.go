@@ -38,7 +38,7 @@ func (a *arrival) remember(tx *store.Tx) error {
 	return threads.Put(tx, store.Name(a.threadID()), &thread{a.Subject, a.ReplyReferences(), time.Now()})
 }
 
-// count takes the mail off the day's allowances, if both have room.
+// count counts the mail against today's caps for its sender and its thread, if both have room.
 func (a *arrival) count(tx *store.Tx) (room bool, _ error) {
 	sender, inThread := store.Name(a.From), store.Name(a.From).Name(a.threadID())
 	all, err := answered.Get(tx, sender)
@@ -51,7 +51,7 @@ func (a *arrival) count(tx *store.Tx) (room bool, _ error) {
 	return err == nil, err
 }
 
-// sweep starts a new day.
+// sweep starts a new day: it resets the caps, and forgets old threads.
 func sweep(tx *store.Tx) error {
 	var old []store.Key
 	err := threads.Scan(tx, store.Range{}, func(key store.Key, t *thread) bool {

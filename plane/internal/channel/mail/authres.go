@@ -73,7 +73,7 @@ func clausesOf(header string) ([][]string, error) {
 			depth++
 		case c == ')' && depth > 0:
 			depth, apart = depth-1, true
-		// A quoted address that was copied into a comment can hold the bracket that ends it.
+		// A quoted address that was copied into a comment can contain the bracket that ends the comment.
 		case c == ')', c == '"' && depth > 0 && strings.ContainsAny(untilQuote(header[i+1:]), "()"):
 			return nil, errMalformed
 		case c == '"' && depth > 0:

@@ -1,5 +1,5 @@
 // Package mail is what every mailbox has in common: reading a message as people really send it,
-// telling who sent it, writing one, and the tools that an agent does this with. It has no buckets.
+// telling who sent it, writing one, and the agent's tools for these.
 package mail
 
 import (
@@ -33,7 +33,7 @@ const (
 	maxReferences = 20
 )
 
-// Message is a mail that has been read. All of it is outside text.
+// Message is a parsed mail. All of it is untrusted.
 type Message struct {
 	// From, To and Cc are bare addresses in lower case. From is empty unless there is exactly one.
 	From    string
@@ -104,7 +104,7 @@ func parse(raw []byte, outermost bool) (*Message, error) {
 func usableID(id string) bool { return id != "" && len(id) <= 500 }
 
 func addresses(h gomail.Header, key string) (bare []string) {
-	// A name in an unknown or undeclared charset must not cost the address.
+	// A display name in an unknown charset must not make the address unreadable.
 	lenient := &mime.WordDecoder{CharsetReader: func(_ string, r io.Reader) (io.Reader, error) { return r, nil }}
 	list, _ := (&mail.AddressParser{WordDecoder: lenient}).ParseList(clean([]byte(h.Get(key))))
 	for _, a := range list[:min(len(list), 200)] {
@@ -152,7 +152,7 @@ func (r *reader) read(e *message.Entity, depth int) []Passage {
 		} else if strings.EqualFold(params["format"], "flowed") {
 			split = func(s string) []Passage { return splitText(unflow(s, strings.EqualFold(params["delsp"], "yes"))) }
 		}
-		// go-message is not left to do this, because it would change the bytes of attachments too.
+		// The charset is decoded here, because go-message would change the bytes of attachments too.
 		if encoding, _ := charset.Lookup(params["charset"]); encoding != nil && !strings.EqualFold(params["charset"], "us-ascii") {
 			data, _ = encoding.NewDecoder().Bytes(data)
 		}

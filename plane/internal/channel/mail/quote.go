@@ -14,7 +14,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/text"
 )
 
-// maxPassages bounds the fences of one text. What comes after is all quoted.
+// maxPassages bounds how many passages one text is split into. The rest of it counts as quoted.
 const maxPassages = 100
 
 // Passage is a stretch of a body. Where it is unclear whose words they are, it is quoted.

@@ -38,8 +38,8 @@ func (m *Message) word(key string) string {
 	return append(words, "")[0]
 }
 
-// Echo says that a program wrote this because of another mail, as with a bounce or a holiday reply,
-// or that an agent did. Anything done about one can go round for ever.
+// Echo reports whether an agent wrote this, or a program did in answer to another mail, as with a
+// bounce or a holiday reply. Acting on one can start an endless loop.
 func (m *Message) Echo() bool {
 	local, _, _ := strings.Cut(m.From, "@")
 	return m.word("Auto-Submitted") == "auto-replied" || m.word("Return-Path") == "<>" || m.word("Content-Type") == "multipart/report" ||
@@ -78,7 +78,7 @@ func (m *Message) VerifyExchange() error {
 }
 
 func (m *Message) verify(receivers []string, passes ...string) error {
-	// A signature covers one copy of a header, and a reader may be shown the other.
+	// With two copies of a header, the signature may cover one while the reader sees the other.
 	for _, key := range []string{"From", "To", "Subject", "Message-Id", "Content-Type"} {
 		if len(m.header.Values(key)) > 1 {
 			return fmt.Errorf("it has two %s headers", key)

@@ -27,8 +27,8 @@ const (
 
 // Account is a mailbox as the tools use it.
 type Account interface {
-	// Holder names the one agent that has it, if any.
-	Holder() string
+	// Agent names the one agent that has the account, or is "".
+	Agent() string
 	// Search returns the newest matches first.
 	Search(context.Context, Query) ([]Summary, error)
 	// Fetch returns a whole message of at most MaxBytes, and leaves it unread.
@@ -68,6 +68,8 @@ type choice struct {
 	Account string `json:"account,omitempty" jsonschema:"Only if you have both: outlook (the default) or email"`
 }
 
+func (c choice) account() string { return c.Account }
+
 // FileWriter puts a file in an agent's home.
 type FileWriter func(ctx context.Context, agent, path string, data []byte) error
 
@@ -78,7 +80,7 @@ type Deps struct {
 	Zone func() *time.Location
 }
 
-// Tools gives the mail tools to whoever holds an account. Add accounts while wiring.
+// Tools gives the mail tools to each agent that has an account.
 type Tools struct {
 	Deps
 	Feature  feature.Feature
@@ -88,41 +90,40 @@ type Tools struct {
 // New returns the tools.
 func New(deps Deps) *Tools {
 	ts := &Tools{Deps: deps, accounts: map[string]Account{}}
-	ts.Feature.Sources = []tool.Source{tool.When(func(agent string) bool { return len(ts.held(agent)) > 0 },
+	ts.Feature.Sources = []tool.Source{tool.When(func(agent string) bool { return len(ts.accountsOf(agent)) > 0 },
 		ts.searchTool(), ts.readTool(), ts.saveTool(),
 		ts.writeTool("draft_mail", "Leave a mail in Drafts, for the operator to send.", false), ts.writeTool("send_mail", "Send a mail.", true),
 	)}
 	return ts
 }
 
-// Add adds an account.
+// Add adds an account. Call it before the plane starts.
 func (ts *Tools) Add(name string, a Account) { ts.accounts[name] = a }
 
-func (ts *Tools) held(agent string) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(ts.accounts)), func(name string) bool { return agent == "" || ts.accounts[name].Holder() != agent })
+func (ts *Tools) accountsOf(agent string) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(ts.accounts)), func(name string) bool { return agent == "" || ts.accounts[name].Agent() != agent })
 }
 
-// use runs fn on the account that a call means.
-func (ts *Tools) use(ctx context.Context, call tool.Call, c choice, fn func(context.Context, Account) (string, error)) (string, error) {
-	held, name := ts.held(call.Agent), strings.ToLower(c.Account)
-	if name == "" && len(held) > 0 {
-		name = held[len(held)-1]
+// accountTool makes a tool that runs on the account which a call names. source, if set, has what
+// fn returns fenced as data.
+func accountTool[A interface{ account() string }](ts *Tools, spec tool.Spec[A], source string, fn func(context.Context, tool.Call, Account, A) (string, error)) *tool.Tool {
+	spec.Run = func(ctx context.Context, call tool.Call, args A) (tool.Result, error) {
+		names, name := ts.accountsOf(call.Agent), strings.ToLower(args.account())
+		if name == "" && len(names) > 0 {
+			name = names[len(names)-1]
+		}
+		if !slices.Contains(names, name) {
+			return tool.Result{}, fault.NotFound.New("you have no account %.40q; you have: %s", name, strings.Join(names, ", "))
+		}
+		ctx, cancel := context.WithTimeout(ctx, callWithin)
+		defer cancel()
+		said, err := fn(ctx, call, ts.accounts[name], args)
+		if err != nil {
+			return tool.Result{}, err
+		}
+		return tool.Result{Text: said, Source: source}, nil
 	}
-	if !slices.Contains(held, name) {
-		return "", fault.NotFound.New("you have no account %.40q; you have: %s", name, strings.Join(held, ", "))
-	}
-	ctx, cancel := context.WithTimeout(ctx, callWithin)
-	defer cancel()
-	return fn(ctx, ts.accounts[name])
-}
-
-// look is use for a call that reads.
-func (ts *Tools) look(ctx context.Context, call tool.Call, c choice, fn func(context.Context, Account) (string, error)) (tool.Result, error) {
-	said, err := ts.use(ctx, call, c, fn)
-	if err != nil {
-		return tool.Result{}, err
-	}
-	return tool.Result{Text: said, Source: "mail"}, nil
+	return tool.New(spec)
 }
 
 // Time reads a date or a time, which is in Zone unless it has an offset.
@@ -136,7 +137,7 @@ func (ts *Tools) Time(field, given string) (time.Time, error) {
 	return time.Time{}, fault.Invalid.New("%s: write %.40q like 2030-01-31 or 2030-01-31T09:00", field, given)
 }
 
-// Clock words a time in Zone.
+// Clock formats a time in Zone.
 func (ts *Tools) Clock(t time.Time) string { return t.In(ts.Zone()).Format("Mon 2006-01-02 15:04 MST") }
 
 func (ts *Tools) searchTool() *tool.Tool {
@@ -150,34 +151,31 @@ func (ts *Tools) searchTool() *tool.Tool {
 		Limit   int    `json:"limit,omitempty" jsonschema:"Default 20, at most 100"`
 		choice
 	}
-	return tool.New(tool.Spec[args]{
+	return accountTool(ts, tool.Spec[args]{
 		Name: "search_mail", Description: "List mail, newest first. With no arguments, the latest in the inbox.",
 		Effects: policy.Effects{Reads: policy.Mail},
 		Refine:  func(s *jsonschema.Schema) { s.Properties["folder"].Enum = []any{"inbox", "sent", "drafts", "archive"} },
 		Summary: func(a args) string { return cmp.Or(a.Text, a.Subject, a.From, a.Folder, "inbox") },
-		Run: func(ctx context.Context, call tool.Call, a args) (tool.Result, error) {
-			return ts.look(ctx, call, a.choice, func(ctx context.Context, account Account) (_ string, err error) {
-				q := Query{Folder: cmp.Or(a.Folder, "inbox"), Text: a.Text, From: a.From, Subject: a.Subject, Unread: a.Unread}
-				if q.Limit = min(cmp.Or(max(a.Limit, 0), usualResults), maxResults); a.Since != "" {
-					if q.Since, err = ts.Time("since", a.Since); err != nil {
-						return "", err
-					}
-				}
-				found, err := account.Search(ctx, q)
-				lines := []string{fmt.Sprintf("It is %s. Found: %d.", ts.Clock(time.Now()), len(found))}
-				if len(found) == q.Limit {
-					lines[0] += " There may be older ones."
-				}
-				for _, s := range found {
-					state := "read"
-					if s.Unread {
-						state = "unread"
-					}
-					lines = append(lines, fmt.Sprintf("%s · %s · from %s · id %s · %s", ts.Clock(s.Received), state, text.Line(s.From, 300), s.ID, text.Line(s.Subject, 300)))
-				}
-				return strings.Join(lines, "\n"), err
-			})
-		},
+	}, "mail", func(ctx context.Context, _ tool.Call, account Account, a args) (_ string, err error) {
+		q := Query{Folder: cmp.Or(a.Folder, "inbox"), Text: a.Text, From: a.From, Subject: a.Subject, Unread: a.Unread}
+		if q.Limit = min(cmp.Or(max(a.Limit, 0), usualResults), maxResults); a.Since != "" {
+			if q.Since, err = ts.Time("since", a.Since); err != nil {
+				return "", err
+			}
+		}
+		found, err := account.Search(ctx, q)
+		lines := []string{fmt.Sprintf("It is %s. Found: %d.", ts.Clock(time.Now()), len(found))}
+		if len(found) == q.Limit {
+			lines[0] += " There may be older ones."
+		}
+		for _, s := range found {
+			state := "read"
+			if s.Unread {
+				state = "unread"
+			}
+			lines = append(lines, fmt.Sprintf("%s · %s · from %s · id %s · %s", ts.Clock(s.Received), state, text.Line(s.From, 300), s.ID, text.Line(s.Subject, 300)))
+		}
+		return strings.Join(lines, "\n"), err
 	})
 }
 
@@ -189,16 +187,13 @@ type oneMail struct {
 func (ts *Tools) mailTool(spec tool.Spec[oneMail], fn func(context.Context, tool.Call, *Message) string) *tool.Tool {
 	spec.Effects.Reads = policy.Mail
 	spec.Summary = func(a oneMail) string { return a.ID }
-	spec.Run = func(ctx context.Context, call tool.Call, a oneMail) (tool.Result, error) {
-		return ts.look(ctx, call, a.choice, func(ctx context.Context, account Account) (string, error) {
-			m, err := Read(ctx, account, a.ID)
-			if err != nil {
-				return "", err
-			}
-			return fn(ctx, call, m), nil
-		})
-	}
-	return tool.New(spec)
+	return accountTool(ts, spec, "mail", func(ctx context.Context, call tool.Call, account Account, a oneMail) (string, error) {
+		m, err := Read(ctx, account, a.ID)
+		if err != nil {
+			return "", err
+		}
+		return fn(ctx, call, m), nil
+	})
 }
 
 // Read fetches and parses a message. If that message can never be read, the error is
@@ -257,24 +252,18 @@ func (o *Outgoing) check() (err error) {
 }
 
 func (ts *Tools) writeTool(name, about string, send bool) *tool.Tool {
-	return tool.New(tool.Spec[Outgoing]{
+	return accountTool(ts, tool.Spec[Outgoing]{
 		Name: name, Description: about, Level: policy.Confirm, Effects: policy.Effects{Reads: policy.Mail, Acts: true, Sends: send},
 		Summary: func(o Outgoing) string {
 			return "to " + strings.Join(slices.Concat(o.To, o.Cc), ", ") + ": " + o.Subject
 		},
-		Run: func(ctx context.Context, call tool.Call, o Outgoing) (tool.Result, error) {
-			said, err := ts.use(ctx, call, o.choice, func(ctx context.Context, account Account) (string, error) {
-				if err := o.check(); err != nil {
-					return "", err
-				}
-				if err := account.Write(ctx, o, send); err != nil {
-					return "", err
-				} else if send {
-					return "Sent.", nil
-				}
-				return "It is in Drafts, and was not sent.", nil
-			})
-			return tool.Result{Text: said}, err
-		},
+	}, "", func(ctx context.Context, _ tool.Call, account Account, o Outgoing) (string, error) {
+		if err := o.check(); err != nil {
+			return "", err
+		}
+		if send {
+			return "Sent.", account.Write(ctx, o, true)
+		}
+		return "It is in Drafts, and was not sent.", account.Write(ctx, o, false)
 	})
 }

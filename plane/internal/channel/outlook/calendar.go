@@ -20,7 +20,8 @@ const (
 	wallClock = "2006-01-02T15:04:05"
 )
 
-// moment is always in UTC, which Graph uses unless asked not to. Its other zones have Windows names.
+// moment is a time as Graph writes it. It is always in UTC, Graph's default: its other zones have
+// Windows names.
 type moment struct {
 	DateTime string `json:"dateTime"`
 	TimeZone string `json:"timeZone"`
@@ -60,7 +61,7 @@ type listedEvent struct {
 	IsAllDay, IsCancelled bool
 }
 
-func (o *Outlook) describeEvent(e listedEvent) string {
+func (o *outlook) describeEvent(e listedEvent) string {
 	when := o.Mail.Clock(e.Start.time()) + " to " + o.Mail.Clock(e.End.time())
 	if e.IsAllDay { // these have dates, and no zone
 		when = e.Start.time().Format("Mon 2006-01-02") + " to " + e.End.time().AddDate(0, 0, -1).Format("Mon 2006-01-02") + ", all day"
@@ -83,7 +84,7 @@ func (o *Outlook) describeEvent(e listedEvent) string {
 }
 
 // span reads two times, of which the second must be the later.
-func (o *Outlook) span(start, end string) (from, to time.Time, err error) {
+func (o *outlook) span(start, end string) (from, to time.Time, err error) {
 	if from, err = o.Mail.Time("start", start); err != nil {
 		return from, to, err
 	}
@@ -93,7 +94,7 @@ func (o *Outlook) span(start, end string) (from, to time.Time, err error) {
 	return from, to, err
 }
 
-func (o *Outlook) listTool() *tool.Tool {
+func (o *outlook) listTool() *tool.Tool {
 	type args struct {
 		Start string `json:"start,omitempty" jsonschema:"A date or time, like 2030-01-31T09:00. Default: now"`
 		End   string `json:"end,omitempty" jsonschema:"Default: a week after start"`
@@ -129,7 +130,7 @@ func (o *Outlook) listTool() *tool.Tool {
 	})
 }
 
-func (o *Outlook) createTool() *tool.Tool {
+func (o *outlook) createTool() *tool.Tool {
 	type args struct {
 		Subject   string   `json:"subject"`
 		Start     string   `json:"start" jsonschema:"Like 2030-01-31T09:00, in the operator's time zone unless it has an offset"`

@@ -6,38 +6,31 @@ import (
 	"fmt"
 	"strings"
 
-	"google.golang.org/grpc"
-
 	"github.com/squadplane/squad/plane/internal/core/command"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
 const loginMark = "To log in"
 
-// Command returns /outlook.
-func (o *Outlook) Command() command.Command {
+// command returns /outlook.
+func (o *outlook) command() command.Command {
 	return command.Command{
 		Name: "outlook", Usage: "[login|give|off]", Summary: "the Microsoft account whose mail and calendar it has", Run: o.run,
-		// Whoever enters the code chooses the account.
-		Logged: command.Until(loginMark, "A login code was shown."),
-		Complete: func(c command.Call) []*squadv1.Completion {
-			if len(c.Args) > 0 {
-				return nil
-			}
-			return command.Words("login", "give", "off")
-		},
+		// The code stays out of the log, because whoever enters it chooses the account.
+		Logged:   command.Until(loginMark, "A login code was shown."),
+		Complete: command.OneOf("login", "give", "off"),
 	}
 }
 
-func (o *Outlook) run(ctx context.Context, c command.Call) (_ string, err error) {
+func (o *outlook) run(ctx context.Context, c command.Call) (_ string, err error) {
 	switch word := strings.ToLower(strings.TrimSpace(c.Rest)); word {
 	case "":
 	case "login":
-		err = o.Login(ctx, c.Agent)
+		err = o.logIn(ctx, c.Agent)
 	case "give":
-		err = o.Give(c.Agent)
+		err = o.give(c.Agent)
 	case "off":
-		return "The Outlook login is forgotten.", o.Logout()
+		return "The Outlook login is forgotten.", o.logOut()
 	default:
 		err = command.ErrUsage
 	}
@@ -45,7 +38,7 @@ func (o *Outlook) run(ctx context.Context, c command.Call) (_ string, err error)
 		return "", err
 	}
 	var lines []string
-	about := o.Get()
+	about := o.info()
 	switch {
 	case about.GetAgent() == c.Agent:
 		lines = append(lines, fmt.Sprintf("%s has the mail and calendar of %s.", c.Agent, about.GetAccount()))
@@ -63,34 +56,19 @@ func (o *Outlook) run(ctx context.Context, c command.Call) (_ string, err error)
 	return strings.Join(lines, "\n"), nil
 }
 
-// Register serves OutlookService.
-func (o *Outlook) Register(g *grpc.Server) { squadv1.RegisterOutlookServiceServer(g, service{o: o}) }
-
-type service struct {
-	squadv1.UnimplementedOutlookServiceServer
-	o *Outlook
+func (o *outlook) GetOutlook(context.Context, *squadv1.GetOutlookRequest) (*squadv1.GetOutlookResponse, error) {
+	return &squadv1.GetOutlookResponse{Outlook: o.info()}, nil
 }
 
-func (s service) GetOutlook(context.Context, *squadv1.GetOutlookRequest) (*squadv1.GetOutlookResponse, error) {
-	return &squadv1.GetOutlookResponse{Outlook: s.o.Get()}, nil
+func (o *outlook) LoginOutlook(ctx context.Context, req *squadv1.LoginOutlookRequest) (*squadv1.LoginOutlookResponse, error) {
+	err := o.logIn(ctx, req.GetAgent())
+	return &squadv1.LoginOutlookResponse{Outlook: o.info()}, err
 }
 
-func (s service) LoginOutlook(ctx context.Context, req *squadv1.LoginOutlookRequest) (*squadv1.LoginOutlookResponse, error) {
-	name, err := s.o.Agents.Resolve(req.GetAgent())
-	if err == nil {
-		err = s.o.Login(ctx, name)
-	}
-	return &squadv1.LoginOutlookResponse{Outlook: s.o.Get()}, err
+func (o *outlook) GiveOutlook(_ context.Context, req *squadv1.GiveOutlookRequest) (*squadv1.GiveOutlookResponse, error) {
+	return &squadv1.GiveOutlookResponse{}, o.give(req.GetAgent())
 }
 
-func (s service) GiveOutlook(_ context.Context, req *squadv1.GiveOutlookRequest) (*squadv1.GiveOutlookResponse, error) {
-	name, err := s.o.Agents.Resolve(req.GetAgent())
-	if err == nil {
-		err = s.o.Give(name)
-	}
-	return &squadv1.GiveOutlookResponse{}, err
-}
-
-func (s service) LogoutOutlook(context.Context, *squadv1.LogoutOutlookRequest) (*squadv1.LogoutOutlookResponse, error) {
-	return &squadv1.LogoutOutlookResponse{}, s.o.Logout()
+func (o *outlook) LogoutOutlook(context.Context, *squadv1.LogoutOutlookRequest) (*squadv1.LogoutOutlookResponse, error) {
+	return &squadv1.LogoutOutlookResponse{}, o.logOut()
 }

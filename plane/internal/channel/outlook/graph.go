@@ -21,7 +21,7 @@ import (
 
 const (
 	maxAttempts = 4
-	// longestWait is how long a call sits out a Retry-After before it fails instead.
+	// longestWait is the longest Retry-After that a call waits for. After a longer one, it fails.
 	longestWait = 30 * time.Second
 	maxPages    = 20
 )
@@ -40,7 +40,7 @@ func write[T any](method, path string, body T) request {
 	return request{method: method, path: path, body: encoded}
 }
 
-func (o *Outlook) graphURL() string {
+func (o *outlook) graphURL() string {
 	return base(o.settings().GetGraphUrl(), "https://graph.microsoft.com")
 }
 
@@ -54,7 +54,7 @@ func query(pairs ...string) string {
 }
 
 // call makes a request, and decodes its answer into a pointer.
-func (o *Outlook) call(ctx context.Context, r request, into any) error {
+func (o *outlook) call(ctx context.Context, r request, into any) error {
 	raw, err := o.fetch(ctx, r)
 	if err == nil && json.Unmarshal(raw, into) != nil {
 		err = fault.Unavailable.New("what %s answered is not from Microsoft Graph", o.graphURL())
@@ -62,8 +62,9 @@ func (o *Outlook) call(ctx context.Context, r request, into any) error {
 	return err
 }
 
-// fetch renews a refused token, and sits out throttling: both mean that nothing was done.
-func (o *Outlook) fetch(ctx context.Context, r request) ([]byte, error) {
+// fetch makes a request. It tries again after a refused token or throttling, which both mean that
+// nothing was done.
+func (o *outlook) fetch(ctx context.Context, r request) ([]byte, error) {
 	refused := ""
 	for attempt := 1; ; attempt++ {
 		token := r.token
@@ -101,13 +102,11 @@ type response struct {
 	body   []byte
 }
 
-func (o *Outlook) exchange(ctx context.Context, r request, token string) (response, error) {
-	select {
-	case o.slots <- struct{}{}:
-		defer func() { <-o.slots }()
-	case <-ctx.Done():
+func (o *outlook) exchange(ctx context.Context, r request, token string) (response, error) {
+	if o.slots.Acquire(ctx, 1) != nil {
 		return response{}, context.Cause(ctx)
 	}
+	defer o.slots.Release(1)
 	req, err := http.NewRequestWithContext(ctx, r.method, o.graphURL()+"/v1.0"+r.path, bytes.NewReader(r.body))
 	if err != nil {
 		return response{}, err
@@ -148,7 +147,7 @@ func (got response) refusal(r request) error {
 }
 
 // each calls fn for the items of a list, until it returns false or maxPages have been read.
-func each[T any](ctx context.Context, o *Outlook, path string, fn func(T) bool) error {
+func each[T any](ctx context.Context, o *outlook, path string, fn func(T) bool) error {
 	for range maxPages {
 		var page struct {
 			Value []T    `json:"value"`

@@ -24,7 +24,7 @@ type attempt struct {
 	cancel context.CancelFunc
 }
 
-func (o *Outlook) oauth(ctx context.Context) (context.Context, *oauth2.Config) {
+func (o *outlook) oauth(ctx context.Context) (context.Context, *oauth2.Config) {
 	set := o.settings()
 	at := base(set.GetLoginUrl(), "https://login.microsoftonline.com") + "/" + base(set.GetTenant(), "common") + "/oauth2/v2.0/"
 	graph := o.graphURL() + "/"
@@ -57,14 +57,14 @@ func explain(err error) error {
 	return fault.Precondition.New("Microsoft says: %s; %s", strings.TrimSuffix(text.Line(said, 300), "."), fix)
 }
 
-func (o *Outlook) replace(next *attempt) {
+func (o *outlook) setPending(next *attempt) {
 	if old := o.pending.Swap(next); old != nil {
 		old.cancel()
 	}
 }
 
-// Login begins a login, which gives the account to an agent once the code has been entered.
-func (o *Outlook) Login(ctx context.Context, name string) error {
+// logIn begins a login, which gives the account to an agent once the code has been entered.
+func (o *outlook) logIn(ctx context.Context, name string) error {
 	ctx, config := o.oauth(ctx)
 	if config.ClientID == "" {
 		return fault.Precondition.New(`Outlook needs an app registration of your own. Make one in Microsoft Entra, switch on "Allow public client flows", ` +
@@ -77,14 +77,14 @@ func (o *Outlook) Login(ctx context.Context, name string) error {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	a := &attempt{code, cancel}
 	o.problem.Store(nil)
-	o.replace(a)
+	o.setPending(a)
 	o.waiting.Go(func() {
 		defer cancel()
 		err := o.finish(ctx, config, a, name)
 		if ctx.Err() != nil {
 			return
 		}
-		line := feed.Line{Agent: name, Label: channel, Text: "logged in as " + o.Get().GetAccount()}
+		line := feed.Line{Agent: name, Label: channel, Text: "logged in as " + o.info().GetAccount()}
 		if err != nil {
 			line.Text, line.Failed = "the login failed: "+err.Error(), true
 			o.problem.Store(&line.Text)
@@ -95,7 +95,7 @@ func (o *Outlook) Login(ctx context.Context, name string) error {
 	return nil
 }
 
-func (o *Outlook) finish(ctx context.Context, config *oauth2.Config, a *attempt, name string) error {
+func (o *outlook) finish(ctx context.Context, config *oauth2.Config, a *attempt, name string) error {
 	token, err := config.DeviceAccessToken(ctx, a.DeviceAuthResponse) //nolint:forbidigo // oauth put our client in ctx
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
@@ -113,25 +113,25 @@ func (o *Outlook) finish(ctx context.Context, config *oauth2.Config, a *attempt,
 	defer o.tokens.Unlock()
 	return o.DB.Update(func(tx *store.Tx) error {
 		tx.OnCommit(func() { o.access, o.expires = token.AccessToken, token.Expiry })
-		return errors.Join(ctx.Err(), o.Agents.Check(tx, name), o.change(tx, func(*login) *login {
-			return &login{Account: account, Agent: name, Refresh: o.Secrets.Seal(sealedAs, []byte(token.RefreshToken))}
+		return errors.Join(ctx.Err(), o.Agents.Check(tx, name), o.change(tx, func(l *login) {
+			*l = login{Account: account, Agent: name, Refresh: o.Secrets.Seal(sealedAs, []byte(token.RefreshToken))}
 		}))
 	})
 }
 
-func (o *Outlook) whoAmI(ctx context.Context, token string) (string, error) {
+func (o *outlook) whoAmI(ctx context.Context, token string) (string, error) {
 	var me struct{ Mail, UserPrincipalName string }
 	err := o.call(ctx, request{path: "/me?$select=mail,userPrincipalName", token: token}, &me)
 	return text.Line(cmp.Or(me.Mail, me.UserPrincipalName), 254), err
 }
 
 // token returns an access token, other than one that Graph has just refused.
-func (o *Outlook) token(ctx context.Context, refused string) (string, error) {
+func (o *outlook) token(ctx context.Context, refused string) (string, error) {
 	o.tokens.Lock()
 	defer o.tokens.Unlock()
 	l := o.login.Load()
-	if l == nil {
-		return "", errLoggedOut()
+	if l.Refresh == nil {
+		return "", errLoggedOut
 	}
 	if o.access != "" && o.access != refused && time.Until(o.expires) > time.Minute {
 		return o.access, nil
@@ -147,9 +147,6 @@ func (o *Outlook) token(ctx context.Context, refused string) (string, error) {
 	}
 	o.access, o.expires = fresh.AccessToken, fresh.Expiry
 	return o.access, o.DB.Update(func(tx *store.Tx) error {
-		return o.change(tx, func(l *login) *login {
-			l.Refresh = o.Secrets.Seal(sealedAs, []byte(fresh.RefreshToken))
-			return l
-		})
+		return o.change(tx, func(l *login) { l.Refresh = o.Secrets.Seal(sealedAs, []byte(fresh.RefreshToken)) })
 	})
 }

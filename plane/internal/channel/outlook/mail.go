@@ -58,7 +58,7 @@ func keywords(q mail.Query) string {
 }
 
 // Search implements mail.Account.
-func (o *Outlook) Search(ctx context.Context, q mail.Query) (found []mail.Summary, _ error) {
+func (o *outlook) Search(ctx context.Context, q mail.Query) (found []mail.Summary, _ error) {
 	pairs := []string{"$select", "id,subject,from,isRead,receivedDateTime", "$top", strconv.Itoa(max(q.Limit, 50))}
 	// $search goes with neither $filter nor $orderby, and what is ordered by must lead a filter.
 	if words := keywords(q); words != "" {
@@ -86,7 +86,7 @@ func messagePath(id string) string {
 }
 
 // Fetch implements mail.Account.
-func (o *Outlook) Fetch(ctx context.Context, id string) ([]byte, error) {
+func (o *outlook) Fetch(ctx context.Context, id string) ([]byte, error) {
 	return o.fetch(ctx, request{path: messagePath(id) + "/$value"})
 }
 
@@ -98,7 +98,7 @@ type draft struct {
 }
 
 // Write implements mail.Account.
-func (o *Outlook) Write(ctx context.Context, out mail.Outgoing, send bool) error {
+func (o *outlook) Write(ctx context.Context, out mail.Outgoing, send bool) error {
 	var made struct{ ID string }
 	fields := draft{Subject: out.Subject, To: recipients(out.To), Cc: recipients(out.Cc)}
 	if out.Answers == "" {
@@ -110,7 +110,7 @@ func (o *Outlook) Write(ctx context.Context, out mail.Outgoing, send bool) error
 		if err := o.call(ctx, write(http.MethodPost, messagePath(out.Answers)+"/createReply", map[string]string{"comment": mail.HTML(out.Body)}), &made); err != nil {
 			return err
 		}
-		// Outlook has addressed it to the Reply-To, if there is one, so it must not stay as it is.
+		// Outlook addresses a reply to the Reply-To, if there is one, so the recipients are set again.
 		if _, err := o.fetch(ctx, write(http.MethodPatch, messagePath(made.ID), fields)); err != nil {
 			_, _ = o.fetch(context.WithoutCancel(ctx), request{method: http.MethodDelete, path: messagePath(made.ID)})
 			return err
@@ -126,9 +126,9 @@ func (o *Outlook) Write(ctx context.Context, out mail.Outgoing, send bool) error
 	return err
 }
 
-// draftReply leaves a trigger's answer in Drafts. Nothing in the outbox is ever sent this way.
-func (o *Outlook) draftReply(ctx context.Context, item *outbox.Item) error {
-	if err := o.heldBy(item.Agent); err != nil {
+// draftReply leaves a trigger's answer in Drafts. The outbox never sends mail through Outlook.
+func (o *outlook) draftReply(ctx context.Context, item *outbox.Item) error {
+	if err := o.checkAgent(item.Agent); err != nil {
 		return outbox.Permanent(err)
 	}
 	err := o.Write(ctx, mail.Outgoing{To: []string{item.To.GetRecipient()}, Body: item.Text, Answers: item.To.GetThread()}, false)

@@ -13,6 +13,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+	"google.golang.org/grpc"
+
 	"github.com/squadplane/squad/plane/internal/automation/trigger"
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/base/store"
@@ -37,6 +40,7 @@ const (
 	maxConcurrent = 4
 )
 
+// login is the account that is logged in. The zero value is none.
 type login struct {
 	Account string `json:"account"`
 	Agent   string `json:"agent"`
@@ -62,18 +66,21 @@ type Deps struct {
 	Transport http.RoundTripper
 }
 
-// Outlook is the account.
-type Outlook struct {
+// outlook is the one Microsoft account.
+type outlook struct {
+	squadv1.UnimplementedOutlookServiceServer
+	agent.Scoped
 	Deps
 	client *http.Client
-	slots  chan struct{}
+	slots  *semaphore.Weighted
 
 	login   atomic.Pointer[login]
 	problem atomic.Pointer[string]
 	pending atomic.Pointer[attempt]
 	waiting sync.WaitGroup
 
-	// tokens guards access, and is held while it is renewed: that replaces the refresh token too.
+	// tokens guards access and expires. It stays locked during a renewal, which replaces the refresh
+	// token too.
 	tokens  sync.Mutex
 	access  string
 	expires time.Time
@@ -81,31 +88,31 @@ type Outlook struct {
 
 // New returns the calendar tools, and adds the account to the mail tools, the triggers and the outbox.
 func New(deps Deps) (feature.Feature, error) {
-	o := &Outlook{Deps: deps, slots: make(chan struct{}, maxConcurrent)}
+	o := &outlook{Deps: deps, slots: semaphore.NewWeighted(maxConcurrent)}
 	o.client = &http.Client{Transport: o.Transport, Timeout: 3 * time.Minute, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	stored, err := store.Read(o.DB, func(tx *store.Tx) (*login, error) { return logins.Get(tx, key) })
-	o.login.Store(stored)
+	o.login.Store(cmp.Or(stored, &login{}))
 	o.Settings.Check(check)
 	o.Settings.OnChange(o.Triggers.Changed.Fire)
 	o.Mail.Add(channel, o)
-	o.Triggers.AddSource(mail.Source(channel, o.heldBy))
+	o.Triggers.AddSource(mail.Source(channel, o.checkAgent))
 	o.Outbox.Handle(channel, outbox.Channel{Send: o.draftReply, Drafts: true})
 	o.Agents.Hook(agent.Hooks{Purge: func(tx *store.Tx, name string) error {
-		return o.change(tx, func(l *login) *login {
-			if l != nil && l.Agent == name {
+		return o.change(tx, func(l *login) {
+			if l.Agent == name {
 				l.Agent = ""
 			}
-			return l
 		})
 	}})
 	return feature.Feature{
-		Sources:  []tool.Source{tool.When(func(name string) bool { return name != "" && o.Holder() == name }, o.listTool(), o.createTool())},
-		Commands: []command.Command{o.Command()}, Facts: []feature.Fact{{Label: channel, Reveals: policy.Mail, Tell: o.Describe}},
-		Service: o.Register, Checks: []doctor.Check{{Name: channel, Run: o.Examine}}, Loop: o.Run,
+		Sources:  []tool.Source{tool.When(func(name string) bool { return name != "" && o.Agent() == name }, o.listTool(), o.createTool())},
+		Commands: []command.Command{o.command()}, Facts: []feature.Fact{{Label: channel, Reveals: policy.Mail, Tell: o.fact}},
+		Service: func(g *grpc.Server) { squadv1.RegisterOutlookServiceServer(g, o) },
+		Checks:  []doctor.Check{{Name: channel, Run: o.healthCheck}}, Loop: o.loop,
 	}, err
 }
 
-func (o *Outlook) settings() *squadv1.OutlookSettings { return o.Settings.Current().GetOutlook() }
+func (o *outlook) settings() *squadv1.OutlookSettings { return o.Settings.Current().GetOutlook() }
 
 func base(given, usual string) string {
 	return strings.TrimRight(cmp.Or(strings.TrimSpace(given), usual), "/")
@@ -134,42 +141,42 @@ func check(next *squadv1.Settings) error {
 	return err
 }
 
-// change rewrites the login, or with nil removes it.
-func (o *Outlook) change(tx *store.Tx, edit func(*login) *login) error {
+// change edits the login, and deletes it if that leaves it with no refresh token.
+func (o *outlook) change(tx *store.Tx, edit func(*login)) error {
 	l, err := logins.Get(tx, key)
 	if err != nil {
 		return err
 	}
-	before := *cmp.Or(l, &login{})
-	l = edit(l)
+	l = cmp.Or(l, &login{})
+	before := *l
+	if edit(l); l.Refresh == nil {
+		l, err = &login{}, logins.Delete(tx, key)
+	} else {
+		err = logins.Put(tx, key, l)
+	}
 	tx.OnCommit(func() { o.login.Store(l) })
-	if l == nil || l.Agent != before.Agent || l.Account != before.Account {
+	if l.Refresh == nil || l.Agent != before.Agent || l.Account != before.Account {
 		tx.OnCommit(o.Triggers.Changed.Fire)
-		err = cursors.Delete(tx, key)
+		err = errors.Join(err, cursors.Delete(tx, key))
 	}
-	if l == nil {
-		return errors.Join(err, logins.Delete(tx, key))
-	}
-	return errors.Join(err, logins.Put(tx, key, l))
+	return err
 }
 
-// Holder implements mail.Account.
-func (o *Outlook) Holder() string { return cmp.Or(o.login.Load(), &login{}).Agent }
+// Agent implements mail.Account.
+func (o *outlook) Agent() string { return o.login.Load().Agent }
 
-func (o *Outlook) heldBy(name string) error {
-	if o.Holder() != name {
+func (o *outlook) checkAgent(name string) error {
+	if o.Agent() != name {
 		return fault.Precondition.New("%s does not have Outlook; see /outlook", name)
 	}
 	return nil
 }
 
-func errLoggedOut() error {
-	return fault.Precondition.New("nobody is logged in to Outlook; `/outlook login` begins")
-}
+var errLoggedOut = fault.Precondition.New("nobody is logged in to Outlook; `/outlook login` begins")
 
-// Get says how Outlook stands.
-func (o *Outlook) Get() *squadv1.Outlook {
-	l := cmp.Or(o.login.Load(), &login{})
+// info says who is logged in, and what is wrong or under way.
+func (o *outlook) info() *squadv1.Outlook {
+	l := o.login.Load()
 	about := &squadv1.Outlook{Account: l.Account, Agent: l.Agent, Problem: *cmp.Or(o.problem.Load(), new(""))}
 	if a := o.pending.Load(); a != nil {
 		about.LoginUrl, about.LoginCode = a.VerificationURI, a.UserCode
@@ -177,42 +184,37 @@ func (o *Outlook) Get() *squadv1.Outlook {
 	return about
 }
 
-// Describe names the account, for the agent that has it.
-func (o *Outlook) Describe(name string) string {
-	if about := o.Get(); about.GetAgent() == name {
-		return about.GetAccount()
+// fact names the account, for the agent that has it.
+func (o *outlook) fact(name string) string {
+	if l := o.login.Load(); l.Agent == name {
+		return l.Account
 	}
 	return ""
 }
 
-// Give moves the account to an agent.
-func (o *Outlook) Give(name string) error {
-	if o.login.Load() == nil {
-		return errLoggedOut()
+// give moves the account to an agent.
+func (o *outlook) give(name string) error {
+	if o.login.Load().Refresh == nil {
+		return errLoggedOut
 	}
 	return o.DB.Update(func(tx *store.Tx) error {
-		return errors.Join(o.Agents.Check(tx, name), o.change(tx, func(l *login) *login {
-			if l != nil {
-				l.Agent = name
-			}
-			return l
-		}))
+		return errors.Join(o.Agents.Check(tx, name), o.change(tx, func(l *login) { l.Agent = name }))
 	})
 }
 
-// Logout forgets the login, and one that has begun.
-func (o *Outlook) Logout() error {
-	o.replace(nil)
+// logOut forgets the login, and one that has begun.
+func (o *outlook) logOut() error {
+	o.setPending(nil)
 	o.tokens.Lock()
 	defer o.tokens.Unlock()
 	o.access = ""
 	o.problem.Store(nil)
-	return o.DB.Update(func(tx *store.Tx) error { return o.change(tx, func(*login) *login { return nil }) })
+	return o.DB.Update(func(tx *store.Tx) error { return o.change(tx, func(l *login) { *l = login{} }) })
 }
 
-// Examine asks Graph who is logged in, for the doctor.
-func (o *Outlook) Examine(ctx context.Context) (string, error) {
-	if o.login.Load() == nil {
+// healthCheck asks Graph who is logged in, for the doctor.
+func (o *outlook) healthCheck(ctx context.Context) (string, error) {
+	if o.login.Load().Refresh == nil {
 		return "nobody is logged in", nil
 	}
 	account, err := o.whoAmI(ctx, "")

@@ -16,7 +16,8 @@ import (
 )
 
 const (
-	// overlap is looked at again, because a mail can show up some time after it counts as received.
+	// overlap is how far back each check goes, because a mail can appear some time after its received
+	// time.
 	overlap    = 10 * time.Minute
 	clockSlack = time.Minute
 )
@@ -31,21 +32,21 @@ var (
 	offered = seen.New("outlook_seen", 20_000)
 )
 
-// Run looks at the inbox while a trigger waits for it, until ctx ends. Graph tells of new mail only
-// to a public address, so this has to ask.
-func (o *Outlook) Run(ctx context.Context) {
+// loop polls the inbox while a trigger waits for it, until ctx ends. It must poll, because Graph
+// sends notifications only to a public address.
+func (o *outlook) loop(ctx context.Context) {
 	defer o.waiting.Wait()
-	defer o.replace(nil)
+	defer o.setPending(nil)
 	for ctx.Err() == nil {
 		changed := o.Triggers.Changed.Next()
 		var due <-chan time.Time
-		if wanted, err := o.look(ctx); wanted && ctx.Err() == nil {
+		if wanted, err := o.poll(ctx); wanted && ctx.Err() == nil {
 			every, _ := interval(o.settings())
 			due = time.After(every)
 			if err == nil {
 				o.problem.Store(nil)
 			} else if o.problem.Swap(new(err.Error())) == nil {
-				o.Feed.Say(feed.Line{Agent: o.Holder(), Label: channel, Text: "can't look for new mail: " + err.Error(), Failed: true})
+				o.Feed.Say(feed.Line{Agent: o.Agent(), Label: channel, Text: "can't look for new mail: " + err.Error(), Failed: true})
 			}
 		}
 		select {
@@ -56,9 +57,9 @@ func (o *Outlook) Run(ctx context.Context) {
 	}
 }
 
-// look offers new mail to the holder's triggers, and reports whether it has any.
-func (o *Outlook) look(ctx context.Context) (wanted bool, _ error) {
-	name := o.Holder()
+// poll offers new mail to the agent's triggers, and reports whether it has any triggers for it.
+func (o *outlook) poll(ctx context.Context) (wanted bool, _ error) {
+	name := o.Agent()
 	if name == "" {
 		return false, nil
 	}
@@ -92,8 +93,9 @@ func (o *Outlook) look(ctx context.Context) (wanted bool, _ error) {
 	return true, nil
 }
 
-// take offers one mail. One that can never be read or taken is set aside, and holds up no other.
-func (o *Outlook) take(ctx context.Context, name string, l listed) error {
+// take offers one mail. One that can never be read or delivered is skipped, so that it delays no
+// other.
+func (o *outlook) take(ctx context.Context, name string, l listed) error {
 	if done, err := store.Read(o.DB, func(tx *store.Tx) (bool, error) { return offered.Has(tx, key, l.ID), nil }); done || err != nil {
 		return err
 	}
@@ -115,10 +117,10 @@ func (o *Outlook) take(ctx context.Context, name string, l listed) error {
 	})
 }
 
-func (o *Outlook) commit(name string, l listed, handle func(*store.Tx) error) error {
+func (o *outlook) commit(name string, l listed, handle func(*store.Tx) error) error {
 	return o.DB.Update(func(tx *store.Tx) error {
 		at, err := cursors.Get(tx, key)
-		if at == nil || o.Holder() != name {
+		if at == nil || o.Agent() != name {
 			return err
 		}
 		if next := l.ReceivedDateTime.Add(-overlap); next.After(at.Since) && next.Before(time.Now()) {

@@ -1,5 +1,5 @@
 // Package pairing makes the one-use phrases by which an account on a channel becomes the operator.
-// It has no buckets: a channel keeps its phrase with the rest of its state.
+// A channel stores its phrase with the rest of its state.
 package pairing
 
 import (
@@ -15,7 +15,7 @@ const (
 	life           = 24 * time.Hour
 )
 
-// Phrase is what is kept of one. The zero value is none.
+// Phrase is the stored form of a phrase. The zero value is none.
 type Phrase struct {
 	Hash    []byte    `json:"hash"`
 	Expires time.Time `json:"expires"`
@@ -32,7 +32,7 @@ func hash(secret string) []byte {
 	return sum[:]
 }
 
-// In says whether a message holds the phrase, in any letter case.
+// In reports whether a message contains the phrase, in any letter case.
 func (p Phrase) In(message string) bool {
 	if p.Hash == nil {
 		return false
@@ -45,5 +45,5 @@ func (p Phrase) In(message string) bool {
 	return false
 }
 
-// Expired says that it has come too late.
+// Expired reports whether the phrase is too old to use.
 func (p Phrase) Expired() bool { return time.Now().After(p.Expires) }

@@ -81,7 +81,7 @@ type preview struct {
 	Disabled bool `json:"is_disabled"`
 }
 
-// params holds the parameters of every method that squad calls.
+// params has the parameters of every method that squad calls.
 type params struct {
 	Offset   int64     `json:"offset,omitempty"`
 	Timeout  int       `json:"timeout,omitempty"`
@@ -95,7 +95,7 @@ type params struct {
 	Keyboard *keyboard `json:"reply_markup,omitempty"`
 }
 
-// refusal is Telegram saying no.
+// refusal is an error that the Bot API answered with.
 type refusal struct {
 	code int
 	said string
@@ -110,7 +110,7 @@ type client struct {
 	url, token string
 }
 
-// call makes one request. No error of it holds the token, which is part of the address.
+// call makes one request. The token is part of the address, so it is removed from every error.
 func call[T any](ctx context.Context, c client, method string, p params) (result T, _ error) {
 	scrub := func(said string) string {
 		_, private, _ := strings.Cut(c.token, ":")
@@ -146,7 +146,7 @@ func call[T any](ctx context.Context, c client, method string, p params) (result
 	return reply.Result, nil
 }
 
-// tell is call for a method whose result is of no use.
+// tell is call for a method whose result is not needed.
 func tell(ctx context.Context, c client, method string, p params) error {
 	_, err := call[json.RawMessage](ctx, c, method, p)
 	return err

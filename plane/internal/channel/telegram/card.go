@@ -15,35 +15,36 @@ import (
 )
 
 const (
-	// cardItem's text is a card's id.
+	// cardItem is the kind of an outbox item whose text is a card's id.
 	cardItem outbox.Kind = "card"
-	// maxCard is the most that is fair to read on a phone.
+	// maxCard is the most bytes of a card that a person can be expected to read on a phone.
 	maxCard = 12_000
 
 	approve, deny = "approve", "deny"
 )
 
 // owner names the agent whose bot shows a card. A worker has none, and uses its orchestrator's.
-func (b *Bots) owner(card *squadv1.Approval) string {
-	return cmp.Or(b.Agents.Get(card.GetAgent()).GetOrchestrator(), card.GetAgent())
+func (t *telegram) owner(card *squadv1.Approval) string {
+	return cmp.Or(t.Agents.Get(card.GetAgent()).GetOrchestrator(), card.GetAgent())
 }
 
 // offer queues a new card for the paired account.
-func (b *Bots) offer(tx *store.Tx, card *squadv1.Approval) error {
-	rec, err := bots.Get(tx, store.Name(b.owner(card)))
+func (t *telegram) offer(tx *store.Tx, card *squadv1.Approval) error {
+	rec, err := bots.Get(tx, store.Name(t.owner(card)))
 	if rec == nil || rec.Operator.ID == 0 {
 		return err
 	}
-	return b.Outbox.TryPut(tx, outbox.Item{Agent: b.owner(card), Kind: cardItem, Text: card.GetId(), To: &squadv1.Destination{Channel: channel, Operator: true}})
+	return t.Outbox.TryPut(tx, outbox.Item{Agent: t.owner(card), Kind: cardItem, Text: card.GetId(), To: &squadv1.Destination{Channel: channel, Operator: true}})
 }
 
-func (b *Bots) pending(id string) (*squadv1.Approval, error) {
-	return store.Read(b.DB, func(tx *store.Tx) (*squadv1.Approval, error) { return approval.Find(tx, id) })
+func (t *telegram) pending(id string) (*squadv1.Approval, error) {
+	return store.Read(t.DB, func(tx *store.Tx) (*squadv1.Approval, error) { return approval.Find(tx, id) })
 }
 
-// card words a card, or nothing if it has been decided. What can't be shown whole can't be approved.
-func (b *Bots) card(id string) (s styled, _ *keyboard) {
-	card, _ := b.pending(id)
+// card formats a card, or returns nothing if it has been decided. One that is too long to show
+// whole gets no Approve button.
+func (t *telegram) card(id string) (s styled, _ *keyboard) {
+	card, _ := t.pending(id)
 	if card == nil {
 		return s, nil
 	}
@@ -72,11 +73,11 @@ func (b *Bots) card(id string) (s styled, _ *keyboard) {
 }
 
 // pressed decides a card, and takes its buttons away.
-func (b *Bots) pressed(ctx context.Context, name string, c client, p *press) {
+func (t *telegram) pressed(ctx context.Context, name string, c client, p *press) {
 	said := "Only the paired account can answer."
-	if rec, _ := b.paired(name); rec != nil && rec.Operator.ID != 0 && p.From.ID == rec.Operator.ID {
+	if rec, _ := t.paired(name); rec != nil && rec.Operator.ID != 0 && p.From.ID == rec.Operator.ID {
 		var err error
-		if said, err = b.decide(name, p.Data); err != nil {
+		if said, err = t.decide(name, p.Data); err != nil {
 			said = err.Error()
 		}
 		if p.Message != nil && (err == nil || fault.Of(err) != "") {
@@ -86,18 +87,18 @@ func (b *Bots) pressed(ctx context.Context, name string, c client, p *press) {
 	_ = tell(ctx, c, "answerCallbackQuery", params{Press: p.ID, Text: text.Line(said, 180)}) // it fails once the press is old
 }
 
-func (b *Bots) decide(name, data string) (string, error) {
+func (t *telegram) decide(name, data string) (string, error) {
 	verb, id, _ := strings.Cut(data, " ")
-	card, err := b.pending(id)
+	card, err := t.pending(id)
 	switch {
 	case err != nil:
 		return "", err
-	case b.owner(card) != name:
+	case t.owner(card) != name:
 		return "", fault.Refused.New("that card is another agent's")
 	case verb == approve:
-		_, err = b.Desk.Approve(id, "")
+		_, err = t.Desk.Approve(id, "")
 		return "Approved.", err
 	}
-	_, err = b.Desk.Refuse(id, "")
+	_, err = t.Desk.Refuse(id, "")
 	return "Denied.", err
 }

@@ -7,41 +7,35 @@ import (
 
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/core/command"
-	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
 const pairingMark = "\nTo pair"
 
-// Command returns /telegram.
-func (b *Bots) Command() command.Command {
+// command returns /telegram.
+func (t *telegram) command() command.Command {
 	return command.Command{
 		Name: "telegram", Usage: "[token|TOKEN|pair|off]", Summary: "the Telegram bot it answers on, and how to pair with it",
-		Secret: true, Run: b.run,
-		Logged: command.Until(pairingMark, "\nA pairing link was shown."),
-		Complete: func(c command.Call) []*squadv1.Completion {
-			if len(c.Args) > 0 {
-				return nil
-			}
-			return command.Words("token", "pair", "off")
-		},
+		Secret: true, Run: t.run,
+		Logged:   command.Until(pairingMark, "\nA pairing link was shown."),
+		Complete: command.OneOf("token", "pair", "off"),
 	}
 }
 
-func (b *Bots) run(ctx context.Context, c command.Call) (_ string, err error) {
+func (t *telegram) run(ctx context.Context, c command.Call) (_ string, err error) {
 	switch word := c.Arg(0); {
 	case len(c.Args) > 1:
 		return "", command.ErrUsage
 	case word == "off":
-		return c.Agent + " has no bot now, and its token is forgotten.", b.Disconnect(c.Agent)
+		return c.Agent + " has no bot now, and its token is forgotten.", t.disconnect(c.Agent)
 	case word == "token":
-		err = b.connectStored(ctx, c.Agent)
+		err = t.connectStored(ctx, c.Agent)
 	case word != "" && word != "pair":
-		err = b.Connect(ctx, c.Agent, c.Rest)
+		err = t.connect(ctx, c.Agent, c.Rest)
 	}
 	if err != nil {
 		return "", err
 	}
-	about, err := b.Get(c.Agent)
+	about, err := t.info(c.Agent)
 	if about == nil {
 		return c.Agent + " has no bot. Make one with @BotFather in Telegram, then give it here with `/telegram token`.", err
 	}
@@ -58,18 +52,19 @@ func (b *Bots) run(ctx context.Context, c command.Call) (_ string, err error) {
 	case c.Rest == "":
 		return said + " Nobody is paired; `/telegram pair` makes a new link.", nil
 	}
-	link, phrase, err := b.Pair(c.Agent)
-	return said + pairingMark + ", open " + link + " or send the bot this phrase: " + phrase + "\nIt works once, within a day. Whoever uses it is the operator.", err
+	address, phrase, err := t.newPhrase(c.Agent)
+	return said + pairingMark + ", open " + address + " or send the bot this phrase: " + phrase + "\nIt works once, within a day. Whoever uses it is the operator.", err
 }
 
-// connectStored has the client ask for the token unseen, and keeps no token that does not work.
-func (b *Bots) connectStored(ctx context.Context, name string) error {
-	token, err := b.Secrets.Get(secretName(name))
+// connectStored connects with the stored token, and has the client ask for one if there is none. A
+// token that is refused is not kept.
+func (t *telegram) connectStored(ctx context.Context, name string) error {
+	token, err := t.Secrets.Get(secretName(name))
 	if err != nil {
 		return &command.NeedSecret{Name: secretName(name), Why: "It needs the bot's token, which @BotFather gives."}
 	}
-	if err = b.Connect(ctx, name, token); errors.Is(err, fault.Invalid) || errors.Is(err, fault.Exists) {
-		err = errors.Join(err, b.dropToken(name))
+	if err = t.connect(ctx, name, token); errors.Is(err, fault.Invalid) || errors.Is(err, fault.Exists) {
+		err = errors.Join(err, t.Secrets.Forget(secretName(name)))
 	}
 	return err
 }

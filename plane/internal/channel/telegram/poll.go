@@ -14,8 +14,8 @@ import (
 
 const (
 	pollSeconds = 50
-	// offsetLife is past the day for which Telegram keeps an update, and short of the silent week
-	// after which it numbers them afresh, perhaps below the offset.
+	// offsetLife is longer than the day for which Telegram keeps an update, and shorter than the quiet
+	// week after which it restarts their numbers, perhaps below the offset.
 	offsetLife = 72 * time.Hour
 )
 
@@ -33,66 +33,66 @@ type poller struct {
 	problem atomic.Value // string
 }
 
-// Run listens for every bot until ctx ends.
-func (b *Bots) Run(ctx context.Context) {
-	b.mu.Lock()
-	b.ctx = ctx
-	keys, _ := store.Read(b.DB, func(tx *store.Tx) ([]store.Key, error) { return bots.Keys(tx, store.Range{}), nil })
+// loop listens for every bot until ctx ends.
+func (t *telegram) loop(ctx context.Context) {
+	t.mu.Lock()
+	t.ctx = ctx
+	keys, _ := store.Read(t.DB, func(tx *store.Tx) ([]store.Key, error) { return bots.Keys(tx, store.Range{}), nil })
 	for _, key := range keys {
-		b.startLocked(key.FirstName())
+		t.startLocked(key.FirstName())
 	}
-	b.mu.Unlock()
+	t.mu.Unlock()
 
 	<-ctx.Done()
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.ctx = nil
-	for name := range b.pollers {
-		b.stopLocked(name)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.ctx = nil
+	for name := range t.pollers {
+		t.stopLocked(name)
 	}
 }
 
-func (b *Bots) startLocked(name string) {
-	rec, err := b.find(name)
+func (t *telegram) startLocked(name string) {
+	rec, err := t.find(name)
 	if err != nil {
 		slog.Error("a Telegram bot could not be read", "agent", name, "error", err)
 	}
-	if rec == nil || b.ctx == nil {
+	if rec == nil || t.ctx == nil {
 		return
 	}
-	ctx, cancel := context.WithCancel(b.ctx)
+	ctx, cancel := context.WithCancel(t.ctx)
 	p := &poller{cancel: cancel, done: make(chan struct{})}
-	b.pollers[name] = p
+	t.pollers[name] = p
 	go func() {
 		defer close(p.done)
-		b.listen(ctx, name, rec.ID, p)
+		t.listen(ctx, name, rec.ID, p)
 	}()
 }
 
-func (b *Bots) stopLocked(name string) {
-	if p := b.pollers[name]; p != nil {
+func (t *telegram) stopLocked(name string) {
+	if p := t.pollers[name]; p != nil {
 		p.cancel()
 		<-p.done
-		delete(b.pollers, name)
+		delete(t.pollers, name)
 	}
 }
 
 // listen polls until ctx ends, and says once when that stops working and once when it works again.
-func (b *Bots) listen(ctx context.Context, name string, id int64, p *poller) {
+func (t *telegram) listen(ctx context.Context, name string, id int64, p *poller) {
 	for wait := time.Duration(0); ; {
-		err := b.poll(ctx, name, id, wait > 0)
+		err := t.poll(ctx, name, id, wait > 0)
 		if ctx.Err() != nil {
 			return
 		}
 		if err == nil {
 			if p.problem.Store(""); wait > 0 {
-				b.Feed.Say(feed.Line{Agent: name, Label: channel, Text: "listening again"})
+				t.Feed.Say(feed.Line{Agent: name, Label: channel, Text: "listening again"})
 			}
 			wait = 0
 			continue
 		}
 		if p.problem.Store(err.Error()); wait == 0 {
-			b.Feed.Say(feed.Line{Agent: name, Label: channel, Text: err.Error() + "; trying again", Failed: true})
+			t.Feed.Say(feed.Line{Agent: name, Label: channel, Text: err.Error() + "; trying again", Failed: true})
 		}
 		wait = backoff.Policy{First: time.Second, Longest: time.Minute}.Next(wait)
 		if no, ok := errors.AsType[*refusal](err); ok {
@@ -106,13 +106,13 @@ func (b *Bots) listen(ctx context.Context, name string, id int64, p *poller) {
 
 // poll fetches a batch. Asking with an offset discards all before it, so each update is committed
 // with its offset before the next poll.
-func (b *Bots) poll(ctx context.Context, name string, id int64, atOnce bool) error {
-	c, err := b.client(name, id)
+func (t *telegram) poll(ctx context.Context, name string, id int64, atOnce bool) error {
+	c, err := t.client(name, id)
 	if err != nil {
 		return err
 	}
 	key := store.Number(uint64(id))
-	at, err := store.Read(b.DB, func(tx *store.Tx) (*offset, error) { return offsets.Get(tx, key) })
+	at, err := store.Read(t.DB, func(tx *store.Tx) (*offset, error) { return offsets.Get(tx, key) })
 	if err != nil {
 		return err
 	}
@@ -130,17 +130,17 @@ func (b *Bots) poll(ctx context.Context, name string, id int64, atOnce bool) err
 	for _, u := range updates {
 		// A press that is replayed after a crash finds its card decided.
 		if u.Press != nil {
-			b.pressed(ctx, name, c, u.Press)
+			t.pressed(ctx, name, c, u.Press)
 		}
 		stop := false
-		err := b.DB.Update(func(tx *store.Tx) (err error) {
+		err := t.DB.Update(func(tx *store.Tx) (err error) {
 			if u.Message != nil {
-				stop, err = b.receive(tx, name, u.Message)
+				stop, err = t.receive(tx, name, u.Message)
 			}
 			return errors.Join(err, offsets.Put(tx, key, &offset{u.ID + 1, time.Now()}))
 		})
 		if err == nil && stop {
-			_, err = b.Turns.Stop(ctx, name)
+			_, err = t.Turns.Stop(ctx, name)
 		}
 		if err != nil {
 			return err

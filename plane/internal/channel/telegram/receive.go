@@ -18,14 +18,14 @@ import (
 )
 
 // receive takes one message, and reports whether it is the operator's /stop.
-func (b *Bots) receive(tx *store.Tx, name string, m *message) (stop bool, _ error) {
+func (t *telegram) receive(tx *store.Tx, name string, m *message) (stop bool, _ error) {
 	rec, err := bots.Get(tx, store.Name(name))
 	if rec == nil {
 		return false, err
 	}
 	chat, private := m.Chat.ID, m.Chat.Type == "private"
 	if rec.Phrase.In(m.Text) {
-		return false, b.pair(tx, name, rec, m)
+		return false, t.pair(tx, name, rec, m)
 	}
 
 	operator := rec.Operator.ID != 0 && m.From.ID == rec.Operator.ID
@@ -37,7 +37,7 @@ func (b *Bots) receive(tx *store.Tx, name string, m *message) (stop bool, _ erro
 	case !operator && !joined:
 		return false, nil
 	case m.words() == "" && private:
-		return false, b.say(tx, name, chat, "Only text is read here.")
+		return false, t.say(tx, name, chat, "Only text is read here.")
 	case m.words() == "":
 		return false, nil
 	case operator && !private && !joined:
@@ -52,12 +52,12 @@ func (b *Bots) receive(tx *store.Tx, name string, m *message) (stop bool, _ erro
 	case own && strings.TrimSpace(command) == "/stop":
 		return true, nil
 	case own && strings.HasPrefix(command, "/start"):
-		return false, b.say(tx, name, chat, "You are paired with "+name+".")
+		return false, t.say(tx, name, chat, "You are paired with "+name+".")
 	}
-	_, err = b.Turns.Deliver(tx, event(name, rec, m, own))
+	_, err = t.Turns.Deliver(tx, event(name, rec, m, own))
 	if fault.Of(err) != "" {
 		refused := feed.Line{Agent: name, Label: channel, Text: "a message was refused: " + err.Error(), Failed: true}
-		return false, errors.Join(b.Feed.Add(tx, refused), b.say(tx, name, chat, name+" can't take this message now. Send it again later."))
+		return false, errors.Join(t.Feed.Add(tx, refused), t.say(tx, name, chat, name+" can't take this message now. Send it again later."))
 	}
 	return false, err
 }
@@ -83,21 +83,22 @@ func event(name string, rec *bot, m *message, own bool) inbox.Event {
 	return e
 }
 
-// pair uses up the phrase. One that a group has seen pairs nobody.
-func (b *Bots) pair(tx *store.Tx, name string, rec *bot, m *message) error {
+// pair handles a message that has the pairing phrase, and uses the phrase up. Sent in a group, it
+// pairs nobody.
+func (t *telegram) pair(tx *store.Tx, name string, rec *bot, m *message) error {
 	late := rec.Phrase.Expired()
 	rec.Phrase = pairing.Phrase{}
 	line := feed.Line{Agent: name, Label: channel, Text: "a pairing phrase came too late, or in a group; `/telegram pair` makes another", Failed: true}
 	if m.Chat.Type == "private" && !late {
 		rec.Operator, rec.Groups = m.From, nil
 		line.Text, line.Failed = fmt.Sprintf("%s is paired, and speaks as the operator", m.From.name()), false
-		if err := b.say(tx, name, m.Chat.ID, "You are paired with "+name+". What you write here is an instruction, and /stop ends its turn."); err != nil {
+		if err := t.say(tx, name, m.Chat.ID, "You are paired with "+name+". What you write here is an instruction, and /stop ends its turn."); err != nil {
 			return err
 		}
 	}
-	return errors.Join(bots.Put(tx, store.Name(name), rec), b.Feed.Add(tx, line))
+	return errors.Join(bots.Put(tx, store.Name(name), rec), t.Feed.Add(tx, line))
 }
 
-func (b *Bots) say(tx *store.Tx, name string, chat int64, said string) error {
-	return b.Outbox.TryPut(tx, outbox.Item{Agent: name, Kind: outbox.Notice, Text: said, To: &squadv1.Destination{Channel: channel, Thread: strconv.FormatInt(chat, 10)}})
+func (t *telegram) say(tx *store.Tx, name string, chat int64, said string) error {
+	return t.Outbox.TryPut(tx, outbox.Item{Agent: name, Kind: outbox.Notice, Text: said, To: &squadv1.Destination{Channel: channel, Thread: strconv.FormatInt(chat, 10)}})
 }

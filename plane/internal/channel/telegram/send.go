@@ -26,16 +26,16 @@ func audience(_ *store.Tx, to *squadv1.Destination) string {
 	return ""
 }
 
-func (b *Bots) send(ctx context.Context, item *outbox.Item) error {
-	rec, err := b.paired(item.Agent)
+func (t *telegram) send(ctx context.Context, item *outbox.Item) error {
+	rec, err := t.paired(item.Agent)
 	if err != nil {
 		return outbox.Permanent(err)
 	}
-	c, err := b.client(item.Agent, rec.ID)
+	c, err := t.client(item.Agent, rec.ID)
 	if err != nil {
 		return err
 	}
-	// A private chat has its account's id. Why a turn failed is not for a group to read.
+	// A private chat has its account's id. Why a turn failed goes there, and not to a group.
 	chat := rec.Operator.ID
 	if thread := item.To.GetThread(); thread != "" && (item.Kind == outbox.Answer || !item.To.GetOperator()) {
 		if chat, _ = strconv.ParseInt(thread, 10, 64); chat != rec.Operator.ID && !slices.Contains(rec.Groups, chat) {
@@ -47,7 +47,7 @@ func (b *Bots) send(ctx context.Context, item *outbox.Item) error {
 	var buttons *keyboard
 	switch item.Kind {
 	case cardItem:
-		whole, buttons = b.card(item.Text)
+		whole, buttons = t.card(item.Text)
 	case outbox.Answer:
 		if whole = fromMarkdown(text.Head(item.Text, maxAnswer)); len(item.Text) > maxAnswer {
 			whole.write("\n\n(The rest is in the console.)")
@@ -65,7 +65,7 @@ func (b *Bots) send(ctx context.Context, item *outbox.Item) error {
 		if err := sendPiece(ctx, c, p); err != nil {
 			return err
 		}
-		if err := b.Outbox.Advance(item); err != nil {
+		if err := t.Outbox.Advance(item); err != nil {
 			return err
 		}
 	}

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"sync"
 
+	"google.golang.org/grpc"
+
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/channel/pairing"
@@ -62,8 +64,10 @@ type Deps struct {
 	Transport http.RoundTripper
 }
 
-// Bots is every agent's bot.
-type Bots struct {
+// telegram runs every agent's bot.
+type telegram struct {
+	squadv1.UnimplementedTelegramServiceServer
+	agent.Scoped
 	Deps
 
 	mu      sync.Mutex
@@ -73,20 +77,23 @@ type Bots struct {
 
 // New returns the channel, and adds it to the outbox and the desk.
 func New(deps Deps) feature.Feature {
-	b := &Bots{Deps: deps, pollers: map[string]*poller{}}
-	b.Settings.Check(checkURL)
-	b.Outbox.Handle(channel, outbox.Channel{Send: b.send, Audience: audience, Check: func(name string, _ *squadv1.Destination) error {
-		_, err := b.paired(name)
+	t := &telegram{Deps: deps, pollers: map[string]*poller{}}
+	t.Settings.Check(checkURL)
+	t.Outbox.Handle(channel, outbox.Channel{Send: t.send, Audience: audience, Check: func(name string, _ *squadv1.Destination) error {
+		_, err := t.paired(name)
 		return err
 	}})
-	b.Desk.OnRaise(b.offer)
-	b.Agents.Hook(agent.Hooks{Remove: func(_ context.Context, name string, purge bool) error {
+	t.Desk.OnRaise(t.offer)
+	t.Agents.Hook(agent.Hooks{Remove: func(_ context.Context, name string, purge bool) error {
 		if !purge {
 			return nil
 		}
-		return b.Disconnect(name)
+		return t.disconnect(name)
 	}})
-	return feature.Feature{Commands: []command.Command{b.Command()}, Service: b.Register, Checks: []doctor.Check{{Name: channel, Run: b.Examine}}, Loop: b.Run}
+	return feature.Feature{
+		Commands: []command.Command{t.command()}, Checks: []doctor.Check{{Name: channel, Run: t.healthCheck}}, Loop: t.loop,
+		Service: func(g *grpc.Server) { squadv1.RegisterTelegramServiceServer(g, t) },
+	}
 }
 
 func checkURL(next *squadv1.Settings) error {
@@ -102,64 +109,64 @@ func secretName(name string) string {
 	return "TELEGRAM_TOKEN_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
 }
 
-func (b *Bots) clientWith(token string) client {
-	return client{b.Transport, strings.TrimRight(cmp.Or(b.Settings.Current().GetTelegram().GetBaseUrl(), usualURL), "/"), token}
+func (t *telegram) clientWith(token string) client {
+	return client{t.Transport, strings.TrimRight(cmp.Or(t.Settings.Current().GetTelegram().GetBaseUrl(), usualURL), "/"), token}
 }
 
 // client refuses another bot's token, whose messages would be fetched with the wrong offset.
-func (b *Bots) client(name string, id int64) (client, error) {
-	token, err := b.Secrets.Get(secretName(name))
+func (t *telegram) client(name string, id int64) (client, error) {
+	token, err := t.Secrets.Get(secretName(name))
 	if err == nil && (!validToken.MatchString(token) || !strings.HasPrefix(token, fmt.Sprint(id, ":"))) {
 		err = fault.Precondition.New("%s is not the token of %s's bot; `/telegram token` connects it", secretName(name), name)
 	}
-	return b.clientWith(token), err
+	return t.clientWith(token), err
 }
 
-func (b *Bots) find(name string) (*bot, error) {
-	return store.Read(b.DB, func(tx *store.Tx) (*bot, error) { return bots.Get(tx, store.Name(name)) })
+func (t *telegram) find(name string) (*bot, error) {
+	return store.Read(t.DB, func(tx *store.Tx) (*bot, error) { return bots.Get(tx, store.Name(name)) })
 }
 
-func (b *Bots) paired(name string) (*bot, error) {
-	rec, err := b.find(name)
+func (t *telegram) paired(name string) (*bot, error) {
+	rec, err := t.find(name)
 	if err == nil && (rec == nil || rec.Operator.ID == 0) {
 		err = fault.Precondition.New("no Telegram account is paired with %s; see /telegram", name)
 	}
 	return rec, err
 }
 
-// Get describes an agent's bot, or returns nil.
-func (b *Bots) Get(name string) (*squadv1.Bot, error) {
-	rec, err := b.find(name)
+// info describes an agent's bot, or returns nil if it has none.
+func (t *telegram) info(name string) (*squadv1.Bot, error) {
+	rec, err := t.find(name)
 	if rec == nil {
 		return nil, err
 	}
 	about := &squadv1.Bot{Username: rec.Username, Operator: rec.Operator.name()}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if p := b.pollers[name]; p != nil {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if p := t.pollers[name]; p != nil {
 		about.Problem, _ = p.problem.Load().(string)
 	}
 	return about, nil
 }
 
-// Connect gives an agent the bot that has this token. A new token for the same bot keeps the pairing.
-func (b *Bots) Connect(ctx context.Context, name, token string) error {
+// connect gives an agent the bot that has this token. A new token for the same bot keeps the pairing.
+func (t *telegram) connect(ctx context.Context, name, token string) error {
 	if token = strings.TrimSpace(token); !validToken.MatchString(token) {
 		return fault.Invalid.New("that is not a bot's token; @BotFather gives one of digits, a colon and letters")
 	}
-	me, err := call[user](ctx, b.clientWith(token), "getMe", params{})
+	me, err := call[user](ctx, t.clientWith(token), "getMe", params{})
 	if no, ok := errors.AsType[*refusal](err); ok && no.code < http.StatusTooManyRequests {
 		return fault.Invalid.New("%w; check the token with @BotFather", err)
 	} else if err != nil {
 		return fault.Unavailable.New("%w", err)
 	}
 
-	b.mu.Lock()
-	defer b.mu.Unlock()
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	rec, taken := &bot{}, error(nil)
-	b.stopLocked(name)
-	defer b.startLocked(name)
-	err = b.DB.View(func(tx *store.Tx) error {
+	t.stopLocked(name)
+	defer t.startLocked(name)
+	err = t.DB.View(func(tx *store.Tx) error {
 		return bots.Scan(tx, store.Range{}, func(key store.Key, other *bot) bool {
 			if other.ID == me.ID && key.FirstName() == name {
 				rec = other
@@ -173,47 +180,40 @@ func (b *Bots) Connect(ctx context.Context, name, token string) error {
 		return err
 	}
 	// Telegram refuses to be polled for a bot that has a webhook.
-	if err := tell(ctx, b.clientWith(token), "deleteWebhook", params{}); err != nil {
+	if err := tell(ctx, t.clientWith(token), "deleteWebhook", params{}); err != nil {
 		return fault.Unavailable.New("%w", err)
 	}
-	if err := b.Secrets.Set(secretName(name), []byte(token)); err != nil {
+	if err := t.Secrets.Set(secretName(name), []byte(token)); err != nil {
 		return err
 	}
 	rec.user = me
-	return b.DB.Update(func(tx *store.Tx) error {
-		return errors.Join(b.Agents.Check(tx, name), bots.Put(tx, store.Name(name), rec))
+	return t.DB.Update(func(tx *store.Tx) error {
+		return errors.Join(t.Agents.Check(tx, name), bots.Put(tx, store.Name(name), rec))
 	})
 }
 
-// Pair makes a phrase that turns whoever first sends it into the operator.
-func (b *Bots) Pair(name string) (link, phrase string, _ error) {
+// newPhrase makes a pairing phrase. Whoever first sends it becomes the operator.
+func (t *telegram) newPhrase(name string) (address, phrase string, _ error) {
 	kept, phrase := pairing.New()
-	err := b.DB.Update(func(tx *store.Tx) error {
+	err := t.DB.Update(func(tx *store.Tx) error {
 		rec, err := bots.Get(tx, store.Name(name))
 		if rec == nil {
 			return cmp.Or(err, fault.Precondition.New("%s has no bot; `/telegram token` connects one", name))
 		}
 		rec.Phrase = kept
-		link = "https://t.me/" + rec.Username + "?start=" + phrase
+		address = "https://t.me/" + rec.Username + "?start=" + phrase
 		return bots.Put(tx, store.Name(name), rec)
 	})
-	return link, phrase, err
+	return address, phrase, err
 }
 
-// Disconnect forgets an agent's bot, token and pairing.
-func (b *Bots) Disconnect(name string) error {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.stopLocked(name)
-	if err := b.DB.Update(func(tx *store.Tx) error { return bots.Delete(tx, store.Name(name)) }); err != nil {
+// disconnect forgets an agent's bot, token and pairing.
+func (t *telegram) disconnect(name string) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.stopLocked(name)
+	if err := t.DB.Update(func(tx *store.Tx) error { return bots.Delete(tx, store.Name(name)) }); err != nil {
 		return err
 	}
-	return b.dropToken(name)
-}
-
-func (b *Bots) dropToken(name string) error {
-	if b.Secrets.Source(secretName(name)) != squadv1.SecretSource_SECRET_SOURCE_STORE {
-		return nil
-	}
-	return b.Secrets.Delete(secretName(name))
+	return t.Secrets.Forget(secretName(name))
 }

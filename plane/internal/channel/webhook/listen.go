@@ -12,7 +12,8 @@ import (
 	"github.com/squadplane/squad/plane/internal/core/feed"
 )
 
-// With the size of a body, these bound what senders with no secret can make the plane hold.
+// These, with the limit on a body, bound the memory that senders with no secret can make the plane
+// use.
 const (
 	maxConnections = 256
 	maxHeaderBytes = 32 << 10
@@ -22,13 +23,13 @@ const (
 
 type server struct {
 	http *http.Server
-	// asked is the address in the settings, and bound the one that it came to.
+	// asked is the address in the settings, and bound the one that is really listened on.
 	asked, bound string
 	done         chan struct{}
 }
 
-// Run listens where the settings say, until ctx ends.
-func (h *Hooks) Run(ctx context.Context) {
+// loop listens where the settings say, until ctx ends.
+func (h *webhooks) loop(ctx context.Context) {
 	run := func(running bool) {
 		h.binding.Lock()
 		h.running = running
@@ -40,14 +41,14 @@ func (h *Hooks) Run(ctx context.Context) {
 	run(false)
 }
 
-func (h *Hooks) follow() {
-	if err := h.Problem(context.Background()); err != nil {
+func (h *webhooks) follow() {
+	if err := h.rebind(context.Background()); err != nil {
 		h.complain(feed.Line{Text: err.Error()})
 	}
 }
 
-// Problem brings the listener into line with the settings, and says why if it can't.
-func (h *Hooks) Problem(ctx context.Context) error {
+// rebind starts, moves or stops the listener to match the settings, and says why if it can't.
+func (h *webhooks) rebind(ctx context.Context) error {
 	h.binding.Lock()
 	defer h.binding.Unlock()
 	var address string
@@ -90,7 +91,7 @@ func (s *server) close() {
 }
 
 // bound returns the address that is listened on, or "".
-func (h *Hooks) bound() string {
+func (h *webhooks) bound() string {
 	h.binding.Lock()
 	defer h.binding.Unlock()
 	if h.server == nil {
@@ -99,7 +100,7 @@ func (h *Hooks) bound() string {
 	return h.server.bound
 }
 
-func (h *Hooks) complain(line feed.Line) {
+func (h *webhooks) complain(line feed.Line) {
 	if h.complaints.Allow() {
 		line.Label, line.Failed = source, true
 		h.Feed.Say(line)

@@ -9,50 +9,43 @@ import (
 	"regexp"
 	"strings"
 
-	"google.golang.org/grpc"
-
 	"github.com/squadplane/squad/plane/internal/automation/job"
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/base/redact"
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/core/command"
+	"github.com/squadplane/squad/plane/internal/core/settings"
 	"github.com/squadplane/squad/proto/show"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
-// ownKey names the secret that Create makes for a hook.
+// ownKey names the secret that create makes for a hook.
 func ownKey(name string) string {
 	return "WEBHOOK_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
 }
 
-func (h *Hooks) update(edit func(*squadv1.WebhookSettings) error, also func(*store.Tx) error) error {
-	return h.Settings.UpdateWith(func(next *squadv1.Settings) error {
-		next.Webhooks = cmp.Or(next.GetWebhooks(), &squadv1.WebhookSettings{})
-		if next.Webhooks.Hooks == nil {
-			next.Webhooks.Hooks = map[string]*squadv1.HookSettings{}
-		}
-		return edit(next.GetWebhooks())
-	}, also)
+// section returns the webhooks' part of next, adding it if need be.
+func section(next *squadv1.Settings) *squadv1.WebhookSettings {
+	next.Webhooks = cmp.Or(next.GetWebhooks(), &squadv1.WebhookSettings{})
+	return next.GetWebhooks()
 }
 
-func nothing(*store.Tx) error { return nil }
-
-// Create makes a hook, and returns its URL and its secret.
-func (h *Hooks) Create(agent, name, signing string) (url, secret string, err error) {
+// create makes a hook, and returns its URL and its secret.
+func (h *webhooks) create(agent, name, signing string) (url, secret string, err error) {
 	if name, err = job.Name(name); err != nil {
 		return "", "", err
 	}
 	key := ownKey(name)
-	err = h.update(func(s *squadv1.WebhookSettings) error {
-		if s.GetHooks()[name] != nil {
+	err = h.Settings.Update(func(next *squadv1.Settings) error {
+		if next.GetWebhooks().GetHooks()[name] != nil {
 			return fault.Exists.New("there is already a hook called %[1]s; pick another name, or /webhook remove %[1]s", name)
 		}
 		if h.Secrets.Source(key) != squadv1.SecretSource_SECRET_SOURCE_UNSPECIFIED {
 			return fault.Exists.New("its secret would be called %[1]s, and that is taken; pick another name, or `squad key rm %[1]s`", key)
 		}
-		s.Hooks[name] = &squadv1.HookSettings{Agent: &agent, Scheme: new(cmp.Or(tidy(signing), github)), Key: &key}
+		settings.Put(&section(next).Hooks, name, &squadv1.HookSettings{Agent: &agent, Scheme: new(cmp.Or(tidy(signing), github)), Key: &key})
 		return nil
-	}, nothing)
+	})
 	if err != nil {
 		return "", "", err
 	}
@@ -62,11 +55,12 @@ func (h *Hooks) Create(agent, name, signing string) (url, secret string, err err
 	return h.url(name), secret, h.Secrets.Set(key, []byte(secret))
 }
 
-// Delete removes a hook, and its secret if Create made it and no other hook has it.
-func (h *Hooks) Delete(name string) error {
+// remove removes a hook, and its secret if create made it and no other hook uses it.
+func (h *webhooks) remove(name string) error {
 	name = tidy(name)
 	own := false
-	err := h.update(func(s *squadv1.WebhookSettings) error {
+	err := h.Settings.UpdateWith(func(next *squadv1.Settings) error {
+		s := section(next)
 		hook := s.GetHooks()[name]
 		delete(s.Hooks, name)
 		own = keyName(hook) == ownKey(name)
@@ -82,13 +76,10 @@ func (h *Hooks) Delete(name string) error {
 	if err != nil || !own {
 		return err
 	}
-	if err := h.Secrets.Delete(ownKey(name)); fault.Of(err) == "" {
-		return err
-	}
-	return nil // it was not stored
+	return h.Secrets.Forget(ownKey(name))
 }
 
-func (h *Hooks) url(name string) string {
+func (h *webhooks) url(name string) string {
 	base := strings.TrimSuffix(h.settings().GetPublicUrl(), "/")
 	if bound := h.bound(); base == "" && bound != "" {
 		base = "http://" + bound
@@ -98,11 +89,11 @@ func (h *Hooks) url(name string) string {
 
 var secretLine = regexp.MustCompile(`whsec_\S+`)
 
-// Command returns /webhook.
-func (h *Hooks) Command() command.Command {
+// command returns /webhook.
+func (h *webhooks) command() command.Command {
 	return command.Command{
 		Name: "webhook", Usage: "[add name [github|standard]|remove name|listen address|off]", Summary: "the signed HTTP deliveries that wake it",
-		Run: h.command, Logged: func(output string) string { return secretLine.ReplaceAllString(output, redact.Mark) },
+		Run: h.run, Logged: func(output string) string { return secretLine.ReplaceAllString(output, redact.Mark) },
 		Complete: func(c command.Call) []*squadv1.Completion {
 			switch {
 			case len(c.Args) == 0:
@@ -117,14 +108,14 @@ func (h *Hooks) Command() command.Command {
 	}
 }
 
-func (h *Hooks) command(ctx context.Context, c command.Call) (said string, err error) {
+func (h *webhooks) run(ctx context.Context, c command.Call) (said string, err error) {
 	switch verb, n := c.Arg(0), len(c.Args); {
 	case n == 0 || verb == "list":
 	case verb == "add" && (n == 2 || n == 3):
-		url, secret, err := h.Create(c.Agent, c.Arg(1), c.Arg(2))
+		url, secret, err := h.create(c.Agent, c.Arg(1), c.Arg(2))
 		return fmt.Sprintf("URL     %s\nSecret  %s\nGive both to the sender; the secret is not shown again.\n%s", url, secret, h.state(ctx)), err
 	case verb == "remove" && n == 2:
-		return c.Arg(1) + " is removed.", h.Delete(c.Arg(1))
+		return c.Arg(1) + " is removed.", h.remove(c.Arg(1))
 	case verb == "listen" && n == 2:
 		err = h.listen(new(c.Arg(1)))
 	case verb == "off" && n == 1:
@@ -145,38 +136,26 @@ func (h *Hooks) command(ctx context.Context, c command.Call) (said string, err e
 	return cmp.Or(command.Columns(rows), c.Agent+" has no hooks; /webhook add NAME makes one.") + "\n" + state, err
 }
 
-func (h *Hooks) listen(address *string) error {
-	return h.update(func(s *squadv1.WebhookSettings) error {
-		s.Listen = address
+func (h *webhooks) listen(address *string) error {
+	return h.Settings.Update(func(next *squadv1.Settings) error {
+		section(next).Listen = address
 		return nil
-	}, nothing)
+	})
 }
 
-func (h *Hooks) state(ctx context.Context) string {
-	err := h.Problem(ctx)
+func (h *webhooks) state(ctx context.Context) string {
+	err := h.rebind(ctx)
 	if bound := h.bound(); bound != "" {
 		return "Listening on " + bound + "."
 	}
 	return "Off: " + cmp.Or(err, errOff).Error() + "."
 }
 
-// Register serves WebhookService.
-func (h *Hooks) Register(g *grpc.Server) { squadv1.RegisterWebhookServiceServer(g, service{h: h}) }
-
-type service struct {
-	squadv1.UnimplementedWebhookServiceServer
-	h *Hooks
-}
-
-func (s service) CreateWebhook(_ context.Context, req *squadv1.CreateWebhookRequest) (*squadv1.CreateWebhookResponse, error) {
-	agent, err := s.h.Agents.Resolve(req.GetAgent())
-	if err != nil {
-		return nil, err
-	}
-	url, secret, err := s.h.Create(agent, req.GetName(), req.GetScheme())
+func (h *webhooks) CreateWebhook(_ context.Context, req *squadv1.CreateWebhookRequest) (*squadv1.CreateWebhookResponse, error) {
+	url, secret, err := h.create(req.GetAgent(), req.GetName(), req.GetScheme())
 	return &squadv1.CreateWebhookResponse{Url: url, Secret: secret}, err
 }
 
-func (s service) DeleteWebhook(_ context.Context, req *squadv1.DeleteWebhookRequest) (*squadv1.DeleteWebhookResponse, error) {
-	return &squadv1.DeleteWebhookResponse{}, s.h.Delete(req.GetName())
+func (h *webhooks) DeleteWebhook(_ context.Context, req *squadv1.DeleteWebhookRequest) (*squadv1.DeleteWebhookResponse, error) {
+	return &squadv1.DeleteWebhookResponse{}, h.remove(req.GetName())
 }

@@ -24,7 +24,7 @@ import (
 // maxShown keeps one delivery from filling a model's context. Triggers match all of it.
 const maxShown = 64 << 10
 
-func (h *Hooks) receive(w http.ResponseWriter, r *http.Request) {
+func (h *webhooks) receive(w http.ResponseWriter, r *http.Request) {
 	status, said := h.take(w, r)
 	if status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable {
 		w.Header().Set("Retry-After", "60")
@@ -32,9 +32,9 @@ func (h *Hooks) receive(w http.ResponseWriter, r *http.Request) {
 	http.Error(w, said, status)
 }
 
-// take answers only once a delivery is on disk. Until its signature has passed, nothing in the
-// answer depends on whether the hook exists.
-func (h *Hooks) take(w http.ResponseWriter, r *http.Request) (status int, said string) {
+// take handles a delivery, and answers only once it is on disk. Until its signature has passed,
+// nothing in the answer depends on whether the hook exists.
+func (h *webhooks) take(w http.ResponseWriter, r *http.Request) (status int, said string) {
 	s, name := h.settings(), r.PathValue("name")
 	hook := s.GetHooks()[name]
 	refuse := func(status int, said, why string) (int, string) {
@@ -77,7 +77,7 @@ func (h *Hooks) take(w http.ResponseWriter, r *http.Request) (status int, said s
 }
 
 // verify checks a delivery's signature. One for a hook that is missing costs the same work.
-func (h *Hooks) verify(hook *squadv1.HookSettings, header http.Header, body []byte) (scheme, error) {
+func (h *webhooks) verify(hook *squadv1.HookSettings, header http.Header, body []byte) (scheme, error) {
 	signing, _ := schemeOf(cmp.Or(hook.GetScheme(), github)) // checked when it was set
 	secret, missing := h.Secrets.Get(keyName(hook))
 	if hook == nil {
@@ -86,7 +86,7 @@ func (h *Hooks) verify(hook *squadv1.HookSettings, header http.Header, body []by
 	return signing, cmp.Or(missing, signing.verify(secret, header, body))
 }
 
-func (h *Hooks) commit(name string, hook *squadv1.HookSettings, id string, item trigger.Item) (again bool, err error) {
+func (h *webhooks) commit(name string, hook *squadv1.HookSettings, id string, item trigger.Item) (again bool, err error) {
 	err = h.DB.Update(func(tx *store.Tx) error {
 		if again = deliveries.Has(tx, store.Name(name), id); again {
 			return nil

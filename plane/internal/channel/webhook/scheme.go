@@ -19,7 +19,7 @@ const github = "github"
 // scheme is a way of signing deliveries.
 type scheme struct {
 	verify func(secret string, header http.Header, body []byte) error
-	// idHeader holds what a retry has in common with the first try.
+	// idHeader has the id that a retry shares with the first try.
 	idHeader string
 	// eventHeader, if there is one, says what happened.
 	eventHeader string

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+	"google.golang.org/grpc"
 
 	"github.com/squadplane/squad/plane/internal/automation/job"
 	"github.com/squadplane/squad/plane/internal/automation/trigger"
@@ -54,8 +55,10 @@ type Deps struct {
 	Triggers *trigger.Triggers
 }
 
-// Hooks serves the webhooks.
-type Hooks struct {
+// webhooks receives the deliveries.
+type webhooks struct {
+	squadv1.UnimplementedWebhookServiceServer
+	agent.Scoped
 	Deps
 	// complaints keeps a flood of refusals from filling the feed, or the disk.
 	complaints *rate.Limiter
@@ -70,7 +73,7 @@ type Hooks struct {
 
 // New returns the webhooks, and makes them a source of triggers.
 func New(deps Deps) feature.Feature {
-	h := &Hooks{Deps: deps, complaints: rate.NewLimiter(rate.Every(time.Minute), 10), limiters: map[string]*rate.Limiter{}}
+	h := &webhooks{Deps: deps, complaints: rate.NewLimiter(rate.Every(time.Minute), 10), limiters: map[string]*rate.Limiter{}}
 	h.Settings.Check(h.check)
 	h.Settings.OnChange(h.follow)
 	h.Secrets.InUse(func() (names []string) {
@@ -82,12 +85,12 @@ func New(deps Deps) feature.Feature {
 	h.Agents.Hook(agent.Hooks{Remove: h.forget})
 	h.Triggers.AddSource(trigger.Source{Name: source, Fields: []string{"hook", "event", "action", "from", "subject", "body"}, Check: h.reaches})
 	return feature.Feature{
-		Commands: []command.Command{h.Command()}, Service: h.Register,
-		Checks: []doctor.Check{{Name: "webhooks", Run: h.Examine}}, Problem: h.Problem, Loop: h.Run,
+		Commands: []command.Command{h.command()}, Service: func(g *grpc.Server) { squadv1.RegisterWebhookServiceServer(g, h) },
+		Checks: []doctor.Check{{Name: "webhooks", Run: h.healthCheck}}, Problem: h.rebind, Loop: h.loop,
 	}
 }
 
-func (h *Hooks) settings() *squadv1.WebhookSettings { return h.Settings.Current().GetWebhooks() }
+func (h *webhooks) settings() *squadv1.WebhookSettings { return h.Settings.Current().GetWebhooks() }
 
 func tidy(word string) string { return strings.ToLower(strings.TrimSpace(word)) }
 
@@ -97,12 +100,12 @@ func keyName(hook *squadv1.HookSettings) string {
 }
 
 // namesOf lists an agent's hooks.
-func (h *Hooks) namesOf(agent string) []string {
+func (h *webhooks) namesOf(agent string) []string {
 	hooks := h.settings().GetHooks()
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(hooks)), func(name string) bool { return tidy(hooks[name].GetAgent()) != agent })
 }
 
-func (h *Hooks) reaches(agent string) error {
+func (h *webhooks) reaches(agent string) error {
 	switch {
 	case len(h.namesOf(agent)) == 0:
 		return fault.Precondition.New("%s has no webhook; make one with /webhook add NAME", agent)
@@ -114,7 +117,7 @@ func (h *Hooks) reaches(agent string) error {
 
 var errOff = fault.Precondition.New("nothing listens until you set an address, as in /webhook listen 127.0.0.1:8787")
 
-func (h *Hooks) check(next *squadv1.Settings) error {
+func (h *webhooks) check(next *squadv1.Settings) error {
 	s := next.GetWebhooks()
 	if n := s.GetMaxBytes(); n < 0 || n > mostBytes {
 		return fmt.Errorf("webhooks.max_bytes must be from 1 to %d", mostBytes)
@@ -130,7 +133,7 @@ func (h *Hooks) check(next *squadv1.Settings) error {
 	return checkAddress(tidy(s.GetListen()), tidy(h.settings().GetListen()))
 }
 
-func (h *Hooks) checkHook(name string, hook *squadv1.HookSettings) error {
+func (h *webhooks) checkHook(name string, hook *squadv1.HookSettings) error {
 	if clean, err := job.Name(name); err != nil || clean != name {
 		return cmp.Or(err, fmt.Errorf("write its name as %s", clean))
 	}
@@ -169,12 +172,12 @@ func checkAddress(address, old string) error {
 }
 
 // forget keeps a purged agent's hooks from passing to the next agent of that name.
-func (h *Hooks) forget(_ context.Context, agent string, purge bool) error {
+func (h *webhooks) forget(_ context.Context, agent string, purge bool) error {
 	if !purge {
 		return nil
 	}
 	for _, name := range h.namesOf(agent) {
-		if err := h.Delete(name); err != nil {
+		if err := h.remove(name); err != nil {
 			return err
 		}
 	}
@@ -182,7 +185,7 @@ func (h *Hooks) forget(_ context.Context, agent string, purge bool) error {
 }
 
 // allow takes one of a hook's deliveries for this minute.
-func (h *Hooks) allow(name string, perMinute int) bool {
+func (h *webhooks) allow(name string, perMinute int) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if l := h.limiters[name]; l == nil || l.Burst() != perMinute {

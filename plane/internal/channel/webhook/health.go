@@ -5,16 +5,14 @@ import (
 	"errors"
 )
 
-// Examine says where deliveries are received, or why they are not.
-func (h *Hooks) Examine(ctx context.Context) (string, error) {
-	if err := h.Problem(ctx); err != nil {
+// healthCheck says where deliveries are received, or why they are not.
+func (h *webhooks) healthCheck(ctx context.Context) (string, error) {
+	if err := h.rebind(ctx); err != nil {
 		return "", err
 	}
-	h.binding.Lock()
-	defer h.binding.Unlock()
-	switch s := h.settings(); {
-	case h.server != nil:
-		return "listening on " + h.server.bound, nil
+	switch s, bound := h.settings(), h.bound(); {
+	case bound != "":
+		return "listening on " + bound, nil
 	case s.GetListen() != "":
 		return "not listening yet", nil
 	case len(s.GetHooks()) > 0:

@@ -8,28 +8,28 @@ import (
 	"github.com/squadplane/squad/plane/internal/core/doctor"
 )
 
-// Examine tries each bot's token, and says which bots cannot listen or have nobody to listen to.
-func (b *Bots) Examine(ctx context.Context) (string, error) {
-	keys, err := store.Read(b.DB, func(tx *store.Tx) ([]store.Key, error) { return bots.Keys(tx, store.Range{}), nil })
+// healthCheck tries each bot's token, and says which bots cannot listen or have nobody to listen to.
+func (t *telegram) healthCheck(ctx context.Context) (string, error) {
+	keys, err := store.Read(t.DB, func(tx *store.Tx) ([]store.Key, error) { return bots.Keys(tx, store.Range{}), nil })
 	if err != nil {
 		return "", err
 	}
-	return doctor.Each(keys, func(key store.Key) (string, error) { return b.examine(ctx, key.FirstName()) })
+	return doctor.Each(keys, func(key store.Key) (string, error) { return t.checkBot(ctx, key.FirstName()) })
 }
 
-func (b *Bots) examine(ctx context.Context, name string) (string, error) {
-	rec, err := b.find(name)
+func (t *telegram) checkBot(ctx context.Context, name string) (string, error) {
+	rec, err := t.find(name)
 	if rec == nil {
 		return "", err
 	}
-	c, err := b.client(name, rec.ID)
+	c, err := t.client(name, rec.ID)
 	if err == nil {
 		_, err = call[user](ctx, c, "getMe", params{})
 	}
 	if err != nil {
 		return "", fmt.Errorf("%s's bot does not work (%w); check the network, or give it a new token with `squad do %[1]s /telegram token`", name, err)
 	}
-	switch about, err := b.Get(name); {
+	switch about, err := t.info(name); {
 	case err != nil:
 		return "", err
 	case about.GetProblem() != "":

@@ -20,8 +20,9 @@ func Source(name string, check func(agent string) error) trigger.Source {
 	return trigger.Source{Name: name, Fields: []string{"from", "claimed_from", "to", "subject", "body"}, Drafts: true, Check: check}
 }
 
-// Item is the message as triggers get it. Only a verified sender is a "from". A draft goes to
-// reply, whose channel is the source. id is the one that the mail tools know it by.
+// Item is the message as triggers get it. Its from field is set only if the sender is verified.
+// reply is where a draft goes, and its channel is the item's source. id is the mail's id for the
+// mail tools.
 func (m *Message) Item(agent, id string, verified bool, reply *squadv1.Destination) trigger.Item {
 	item := trigger.Item{
 		Agent: agent, Source: reply.GetChannel(), Text: "Id: " + id + "\n" + m.Text(), Thread: m.Thread(),
@@ -39,7 +40,7 @@ func (m *Message) Item(agent, id string, verified bool, reply *squadv1.Destinati
 }
 
 // Save writes the attachments to an agent's workspace, in the same place each time, and says where
-// each is or why it is not. What it says is outside text.
+// each is or why it is not. The result has the sender's file names, so it must be fenced.
 func (m *Message) Save(ctx context.Context, write FileWriter, agent string) string {
 	ctx, cancel := context.WithTimeout(ctx, saveWithin)
 	defer cancel()
