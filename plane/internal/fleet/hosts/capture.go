@@ -11,7 +11,7 @@ import (
 
 const maxNoise = 4 << 10
 
-// capture keeps both ends of what a stream holds between two marks.
+// capture keeps the start and the end of what a stream carries between two marks.
 type capture struct {
 	mark []byte
 	half int
@@ -20,10 +20,11 @@ type capture struct {
 
 	mu     *sync.Mutex
 	stream func([]byte)
-	// held is what came before the first mark; after it, what may be the start of the second.
-	held, head, tail []byte
-	shell, dropped   int
-	finished         bool
+	// pending is what came before the first mark. After that mark, it is what may be the start of the
+	// second.
+	pending, head, tail []byte
+	shell, dropped      int
+	finished            bool
 }
 
 func newCapture(mark string, c Command, mu *sync.Mutex) *capture {
@@ -39,7 +40,7 @@ func (c *capture) read(r io.Reader) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.finished && c.shell != 0 {
-		c.keep(c.held)
+		c.keep(c.pending)
 	}
 	c.finish()
 }
@@ -57,28 +58,28 @@ func (c *capture) Write(chunk []byte) (int, error) {
 	if c.finished {
 		return len(chunk), nil
 	}
-	c.held = append(c.held, chunk...)
+	c.pending = append(c.pending, chunk...)
 	if c.shell == 0 {
-		_, after, _ := bytes.Cut(c.held, c.mark)
+		_, after, _ := bytes.Cut(c.pending, c.mark)
 		id, rest, whole := bytes.Cut(after, []byte("\n"))
 		// Signalling group 1 would reach every process of the account.
 		if n, _ := strconv.Atoi(string(id)); whole && n > 1 {
-			c.shell, c.held = n, rest
+			c.shell, c.pending = n, rest
 			close(c.begun)
 		} else {
-			c.held = c.held[max(0, len(c.held)-maxNoise):]
+			c.pending = c.pending[max(0, len(c.pending)-maxNoise):]
 			return len(chunk), nil
 		}
 	}
-	sure := len(c.held)
-	end := bytes.Index(c.held, c.mark)
+	sure := len(c.pending)
+	end := bytes.Index(c.pending, c.mark)
 	if end >= 0 {
 		sure = end
-	} else if i := bytes.LastIndexByte(c.held, c.mark[0]); i >= 0 && bytes.HasPrefix(c.mark, c.held[i:]) {
+	} else if i := bytes.LastIndexByte(c.pending, c.mark[0]); i >= 0 && bytes.HasPrefix(c.mark, c.pending[i:]) {
 		sure = i
 	}
-	c.keep(c.held[:sure])
-	if c.held = append(c.held[:0], c.held[sure:]...); end >= 0 {
+	c.keep(c.pending[:sure])
+	if c.pending = append(c.pending[:0], c.pending[sure:]...); end >= 0 {
 		c.finish()
 	}
 	return len(chunk), nil
@@ -100,7 +101,7 @@ func (c *capture) trim() {
 	c.tail, c.dropped = append(c.tail[:0], c.tail[over:]...), c.dropped+over
 }
 
-// text needs mu held.
+// text returns the output. mu must be locked.
 func (c *capture) text() string {
 	if c.trim(); c.dropped > 0 {
 		return fmt.Sprintf("%s\n[%d bytes left out]\n%s", c.head, c.dropped, c.tail)
@@ -115,9 +116,9 @@ func (c *capture) pid() int {
 	return c.shell
 }
 
-// noise returns what a login printed that never got as far as the command.
+// noise returns what was printed by a login that never got as far as the command.
 func (c *capture) noise() string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return string(c.held)
+	return string(c.pending)
 }

@@ -68,11 +68,11 @@ func Quote(words ...string) string {
 	return strings.Join(quoted, " ")
 }
 
-// Run runs a command on a host, whoever holds it: Resolve the name first. A status other than 0 is
-// no error. When ctx ends or time runs out, Run ends the command and its children, and returns what
-// they had printed with the error. If the command began and its end was not seen, the error is
-// also tool.ErrOutcomeUnknown.
-func (f *Fleet) Run(ctx context.Context, host string, c Command) (Output, error) {
+// Run runs a command on a host. It does not check who may: Resolve the name first. A status other
+// than 0 is no error. When ctx ends or time runs out, Run ends the command and its children, and
+// returns what they had printed with the error. If the command began and its end was not seen, the
+// error is also tool.ErrOutcomeUnknown.
+func (hs *Hosts) Run(ctx context.Context, host string, c Command) (Output, error) {
 	none := Output{Status: -1}
 	switch {
 	case strings.Contains(c.Line, "\x00"):
@@ -80,14 +80,14 @@ func (f *Fleet) Run(ctx context.Context, host string, c Command) (Output, error)
 	case len(c.Line) > MaxLine:
 		return none, fault.Invalid.New("the command has %d bytes, and the limit is %d", len(c.Line), MaxLine)
 	}
-	l, err := f.link(host)
+	conn, err := hs.connection(host)
 	if err != nil {
 		return none, err
 	}
-	limit := min(cmp.Or(c.Timeout, f.Timeout()), MaxTimeout)
+	limit := min(cmp.Or(c.Timeout, hs.Timeout()), MaxTimeout)
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("%w after %s", ErrTimeout, limit))
 	defer cancel()
-	s, err := f.open(ctx, l, l.sessions)
+	s, err := hs.open(ctx, conn, conn.sessions)
 	if err != nil {
 		return none, fmt.Errorf("not run: %w", err)
 	}
@@ -97,7 +97,7 @@ func (f *Fleet) Run(ctx context.Context, host string, c Command) (Output, error)
 	select {
 	case <-p.ended:
 	case <-ctx.Done():
-		if !f.kill(l, p, c.KillAs) {
+		if !hs.kill(conn, p, c.KillAs) {
 			return p.output(), unknownOutcome{fmt.Errorf("%w; the command could not be ended, and may still be running", context.Cause(ctx))}
 		}
 		out := p.output()
@@ -129,7 +129,7 @@ type process struct {
 }
 
 // begin starts a command between two marks on each stream. The first carries the shell's process
-// id. The second ends the output even if a child in the background holds the stream open.
+// id. The second ends the output even if a child in the background keeps the stream open.
 func begin(s *session, c Command) *process {
 	mark := "\x1e" + rand.Text()
 	p := &process{ended: make(chan struct{}), status: -1}
@@ -196,7 +196,7 @@ for signal in TERM KILL; do
 done; exit 1`
 
 // kill ends a command from a second session, and reports whether it is known to be dead.
-func (f *Fleet) kill(l *link, p *process, as []string) bool {
+func (hs *Hosts) kill(conn *connection, p *process, as []string) bool {
 	ctx, cancel := context.WithTimeout(context.Background(), killPatience)
 	defer cancel()
 	select {
@@ -206,7 +206,7 @@ func (f *Fleet) kill(l *link, p *process, as []string) bool {
 	case <-ctx.Done():
 		return false
 	}
-	s, err := f.open(ctx, l, l.kills)
+	s, err := hs.open(ctx, conn, conn.kills)
 	if err != nil {
 		return false
 	}

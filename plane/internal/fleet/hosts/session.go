@@ -17,27 +17,26 @@ import (
 type session struct {
 	ssh.Channel
 	requests <-chan *ssh.Request
-	link     *link
-	// release closes it, and frees its place.
+	// release closes the session, and frees its slot.
 	release func()
 }
 
-// open waits for a place among slots, and opens a session.
-func (f *Fleet) open(ctx context.Context, l *link, slots chan struct{}) (s *session, err error) {
+// open waits for one of slots, and opens a session.
+func (hs *Hosts) open(ctx context.Context, conn *connection, slots chan struct{}) (s *session, err error) {
 	wait, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(l.life, cancel)()
-	if err := take(wait, slots); err != nil {
+	defer context.AfterFunc(conn.life, cancel)()
+	if err := acquire(wait, slots); err != nil {
 		return nil, err
 	}
 	retry := backoff.Policy{First: 20 * time.Millisecond, Longest: time.Second}
 	for pause := retry.First; ; pause = retry.Next(pause) {
-		err = f.use(ctx, l, func(ctx context.Context, client *ssh.Client) (err error) {
+		err = hs.use(ctx, conn, func(ctx context.Context, client *ssh.Client) (err error) {
 			s, err = openSession(ctx, client)
 			return err
 		})
 		if err == nil {
-			s.link, s.release = l, func() {
+			s.release = func() {
 				go s.Close() // which waits if the connection is stuck
 				<-slots
 			}
@@ -45,7 +44,7 @@ func (f *Fleet) open(ctx context.Context, l *link, slots chan struct{}) (s *sess
 		}
 		// A server with a low MaxSessions has room again when another of ours ends.
 		_, full := errors.AsType[*ssh.OpenChannelError](err)
-		if again := full && (pause < retry.Longest || len(l.sessions) > 1); !again || !backoff.Sleep(ctx, pause) {
+		if again := full && (pause < retry.Longest || len(conn.sessions) > 1); !again || !backoff.Sleep(ctx, pause) {
 			<-slots
 			return nil, err
 		}
@@ -77,7 +76,7 @@ func openSession(ctx context.Context, client *ssh.Client) (*session, error) {
 }
 
 // start asks for a command or a subsystem. It does not wait for the answer, which saves a round
-// trip and cannot hang; a server that refuses is met as one that says nothing.
+// trip and cannot hang. A refusal therefore looks like silence.
 func (s *session) start(kind, what string) error {
 	_, err := s.SendRequest(kind, false, ssh.Marshal(struct{ What string }{what}))
 	return err
@@ -85,12 +84,12 @@ func (s *session) start(kind, what string) error {
 
 // SFTP calls fn with a host's files. They stay usable for a moment after ctx ends, so that fn can
 // clear up; then whatever it waits for fails.
-func (f *Fleet) SFTP(ctx context.Context, host string, fn func(*sftp.Client) error) error {
-	l, err := f.link(host)
+func (hs *Hosts) SFTP(ctx context.Context, host string, fn func(*sftp.Client) error) error {
+	conn, err := hs.connection(host)
 	if err != nil {
 		return err
 	}
-	s, err := f.open(ctx, l, l.sessions)
+	s, err := hs.open(ctx, conn, conn.sessions)
 	if err != nil {
 		return err
 	}
@@ -111,7 +110,7 @@ func (f *Fleet) SFTP(ctx context.Context, host string, fn func(*sftp.Client) err
 	}
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(killPatience, cut) })()
 
-	hello, cancel := f.connectTimeout(ctx)
+	hello, cancel := hs.connectTimeout(ctx)
 	defer cancel()
 	greeted := context.AfterFunc(hello, cut)
 	var client *sftp.Client

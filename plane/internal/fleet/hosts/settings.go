@@ -75,7 +75,7 @@ func Check(next *squadv1.Settings) error {
 		}
 		taken[name] = true
 	}
-	// A name left dangling would hand its holders whatever is next called that.
+	// A name that is left in a list would give its agents whatever is next called that.
 	members := func(key string, list, among []string, kinds string) error {
 		for _, name := range list {
 			if kind := Kind(next, name); kind == "" || !strings.Contains(kinds, kind) {
@@ -126,7 +126,7 @@ func checkHost(name string, h *squadv1.HostSettings) error {
 		}
 	}
 	for field, value := range map[string]string{"key": h.GetKey(), "passphrase": h.GetPassphrase(), "password": h.GetPassword()} {
-		if value != "" && !SecretName(value) {
+		if value != "" && !secret.IsName(value) {
 			return fmt.Errorf("%s.%s takes the name of a secret, in capitals; `squad key set NAME` stores its value", key, field)
 		}
 	}
@@ -165,14 +165,8 @@ func Hops(jump string) []string {
 	return strings.FieldsFunc(jump, func(r rune) bool { return r == ',' || r == ' ' })
 }
 
-// SecretName tells a secret's name from a password typed in its place, which is seldom all capitals.
-func SecretName(word string) bool {
-	name, err := secret.Name(word)
-	return err == nil && name == word
-}
-
 // Timeout is how long a command may take, or a transfer stand still, unless its call says otherwise.
-func (f *Fleet) Timeout() time.Duration {
-	_, usual, _ := timeouts(f.Settings.Current()) // checked when they were set
+func (hs *Hosts) Timeout() time.Duration {
+	_, usual, _ := timeouts(hs.Settings.Current()) // checked when they were set
 	return usual
 }

@@ -15,8 +15,8 @@ import (
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
-// ByOperator stands in place of a tool's call, for what the operator does.
-func ByOperator() tool.Call { return tool.Call{Turn: policy.Turn{Agent: Operator}} }
+// By stands in for a tool's call when hosts are used outside a turn. agent may be Operator.
+func By(agent string) tool.Call { return tool.Call{Turn: policy.Turn{Agent: agent}} }
 
 // stalled is a turn that met an untrusted key.
 type stalled struct {
@@ -24,7 +24,8 @@ type stalled struct {
 	Conversation uint64                         `json:"conversation"`
 }
 
-// withTurn keeps each channel's latest, so that a schedule which met the key all night goes on once.
+// withTurn adds by's turn, keeping only the latest of each channel, so that a schedule which met
+// the key all night resumes once.
 func withTurn(turns []stalled, by tool.Call) []stalled {
 	if by.Origin == nil {
 		return turns
@@ -33,7 +34,7 @@ func withTurn(turns []stalled, by tool.Call) []stalled {
 	return append(turns, stalled{store.Wrap(by.Origin), by.Conversation})
 }
 
-// Asked words a card that AskAboutKeys returned for by.
+// Asked describes, for by, a card that AskAboutKeys returned.
 func Asked(by tool.Call, card string) string {
 	said := fmt.Sprintf("card %[1]s asks the operator whether to trust it (squad approve %[1]s)", card)
 	if by.Origin != nil {
@@ -42,9 +43,9 @@ func Asked(by tool.Call, card string) string {
 	return said
 }
 
-// carryOn wakes the turns that a question held up. Each has the origin that it had, so it may do no
-// more than before, and its answer goes the same way.
-func (f *Fleet) carryOn(tx *store.Tx, agent string, asked *question) error {
+// resume wakes the turns that an untrusted key stopped. Each keeps its origin, so it may do no more
+// than before, and its answer goes the same way.
+func (hs *Hosts) resume(tx *store.Tx, agent string, asked *question) error {
 	head, err := conversation.Head(tx, agent)
 	if err != nil {
 		return err
@@ -59,7 +60,7 @@ func (f *Fleet) carryOn(tx *store.Tx, agent string, asked *question) error {
 		} else if s.Conversation != head.GetConversation() {
 			continue // the operator has moved on, and the model would not know what with
 		}
-		_, err := f.Turns.Deliver(tx, inbox.Event{
+		_, err := hs.Turns.Deliver(tx, inbox.Event{
 			Agent: agent, Origin: s.Origin.Proto, Text: fmt.Sprintf("Card %s is approved: the SSH key of %s is now trusted.", asked.Card, strings.Join(addresses, ", ")),
 			Remark: "The plane says this. Carry on with what that key held up, if it is still wanted, and repeat nothing that has already run.",
 		})

@@ -14,24 +14,23 @@ import (
 )
 
 // State says how a host was last found, and what was wrong.
-func (f *Fleet) State(host string) (squadv1.HostState, error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	l := f.links[host]
-	if l == nil || l.client == nil && l.err == nil {
-		return squadv1.HostState_HOST_STATE_UNSPECIFIED, nil
-	}
+func (hs *Hosts) State(host string) (squadv1.HostState, error) {
+	hs.mu.Lock()
+	defer hs.mu.Unlock()
+	conn := hs.pool[host]
 	switch {
-	case l.client != nil:
+	case conn == nil || conn.client == nil && conn.err == nil:
+		return squadv1.HostState_HOST_STATE_UNSPECIFIED, nil
+	case conn.client != nil:
 		return squadv1.HostState_HOST_STATE_CONNECTED, nil
-	case unknownKey(l.err) != nil:
-		return squadv1.HostState_HOST_STATE_UNKNOWN_KEY, l.err
-	case errors.Is(l.err, sshdial.ErrChangedKey):
-		return squadv1.HostState_HOST_STATE_CHANGED_KEY, l.err
-	case errors.Is(l.err, sshdial.ErrUnreachable):
-		return squadv1.HostState_HOST_STATE_UNREACHABLE, l.err
+	case unknownKey(conn.err) != nil:
+		return squadv1.HostState_HOST_STATE_UNKNOWN_KEY, conn.err
+	case errors.Is(conn.err, sshdial.ErrChangedKey):
+		return squadv1.HostState_HOST_STATE_CHANGED_KEY, conn.err
+	case errors.Is(conn.err, sshdial.ErrUnreachable):
+		return squadv1.HostState_HOST_STATE_UNREACHABLE, conn.err
 	}
-	return squadv1.HostState_HOST_STATE_FAILED, l.err
+	return squadv1.HostState_HOST_STATE_FAILED, conn.err
 }
 
 func word(state squadv1.HostState) string {
@@ -39,11 +38,11 @@ func word(state squadv1.HostState) string {
 }
 
 // Views returns hosts with their states.
-func (f *Fleet) Views(hosts []string) []*squadv1.Host {
-	s := f.Settings.Current()
+func (hs *Hosts) Views(hosts []string) []*squadv1.Host {
+	s := hs.Settings.Current()
 	views, byName := make([]*squadv1.Host, len(hosts)), map[string]*squadv1.Host{}
 	for i, name := range hosts {
-		state, err := f.State(name)
+		state, err := hs.State(name)
 		view := &squadv1.Host{Name: name, Settings: s.GetHosts()[name], State: state, Summary: word(state)}
 		if err != nil {
 			view.Problem = text.Line(err.Error(), 600)
@@ -70,18 +69,18 @@ func (f *Fleet) Views(hosts []string) []*squadv1.Host {
 	return views
 }
 
-func (f *Fleet) byState(hosts []string) map[squadv1.HostState][]string {
+func (hs *Hosts) byState(hosts []string) map[squadv1.HostState][]string {
 	sorted := map[squadv1.HostState][]string{}
 	for _, host := range hosts {
-		state, _ := f.State(host)
+		state, _ := hs.State(host)
 		sorted[state] = append(sorted[state], host)
 	}
 	return sorted
 }
 
-// Describe words an agent's hosts in one line, or is "" if it has none.
-func (f *Fleet) Describe(agent string) string {
-	sorted := f.byState(f.Given(agent))
+// Describe gives the state of an agent's hosts in one line, or is "" if it has none.
+func (hs *Hosts) Describe(agent string) string {
+	sorted := hs.byState(hs.Given(agent))
 	var parts []string
 	for _, state := range slices.Sorted(maps.Keys(sorted)) {
 		parts = append(parts, word(state)+": "+List(sorted[state]))
@@ -89,9 +88,9 @@ func (f *Fleet) Describe(agent string) string {
 	return strings.Join(parts, "; ")
 }
 
-// Problem names the held hosts that cannot be used, or is nil. It contacts none.
-func (f *Fleet) Problem(context.Context) error {
-	sorted := f.byState(f.held())
+// Problem names the agents' hosts that cannot be used, or is nil. It contacts none.
+func (hs *Hosts) Problem(context.Context) error {
+	sorted := hs.byState(hs.assigned())
 	var parts []string
 	for _, state := range slices.Sorted(maps.Keys(sorted)) {
 		if state > squadv1.HostState_HOST_STATE_CONNECTED {

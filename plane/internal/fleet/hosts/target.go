@@ -26,12 +26,12 @@ func expand(s *squadv1.Settings, names []string) (hosts []string) {
 	return slices.Compact(hosts)
 }
 
-// Holders returns the agents that reach a host, or that were given a group or profile, as s stands.
-func Holders(s *squadv1.Settings, name string) (agents []string) {
+// AgentsWith returns the agents that reach a host, or that were given a group or profile.
+func AgentsWith(s *squadv1.Settings, name string) (agents []string) {
 	for _, agent := range slices.Sorted(maps.Keys(s.GetAgents())) {
-		held := s.GetAgents()[agent].GetHosts()
+		own := s.GetAgents()[agent].GetHosts()
 		through := func(profile string) bool { return slices.Contains(s.GetProfiles()[profile].GetHosts(), name) }
-		if slices.Contains(held, name) || slices.ContainsFunc(held, through) || has(given(s, agent), name) {
+		if slices.Contains(own, name) || slices.ContainsFunc(own, through) || has(given(s, agent), name) {
 			agents = append(agents, agent)
 		}
 	}
@@ -51,11 +51,11 @@ func has(sorted []string, name string) bool {
 }
 
 // Given returns the hosts that an agent reaches, sorted.
-func (f *Fleet) Given(agent string) []string { return given(f.Settings.Current(), agent) }
+func (hs *Hosts) Given(agent string) []string { return given(hs.Settings.Current(), agent) }
 
 // Groups returns the groups that an agent can name, each with those of its hosts that it reaches.
-func (f *Fleet) Groups(agent string) map[string][]string {
-	s := f.Settings.Current()
+func (hs *Hosts) Groups(agent string) map[string][]string {
+	s := hs.Settings.Current()
 	return groups(s, given(s, agent))
 }
 
@@ -73,10 +73,10 @@ func groups(s *squadv1.Settings, reached []string) map[string][]string {
 // once. A group may be written group:NAME. Only Operator can name a profile. What the agent was not
 // given is refused as if it did not exist.
 //
-// For one card that lists every host, and runs on just those, a tool's Pin replaces the targets in
-// its arguments with this list, and its Question words it with List.
-func (f *Fleet) Resolve(agent string, targets ...string) (hosts []string, _ error) {
-	s := f.Settings.Current()
+// A tool's Pin replaces the targets in its arguments with this list, so that one card shows every
+// host and the call runs on just those.
+func (hs *Hosts) Resolve(agent string, targets ...string) (hosts []string, _ error) {
+	s := hs.Settings.Current()
 	reached := given(s, agent)
 	switch {
 	case len(reached) == 0 && agent == Operator:
@@ -107,8 +107,8 @@ func (f *Fleet) Resolve(agent string, targets ...string) (hosts []string, _ erro
 }
 
 // One is Resolve for a tool that takes a single host.
-func (f *Fleet) One(agent, target string) (string, error) {
-	hosts, err := f.Resolve(agent, target)
+func (hs *Hosts) One(agent, target string) (string, error) {
+	hosts, err := hs.Resolve(agent, target)
 	if err != nil {
 		return "", err
 	}
@@ -118,7 +118,7 @@ func (f *Fleet) One(agent, target string) (string, error) {
 	return hosts[0], nil
 }
 
-// List words hosts for one line: "web-01", or "2 hosts (web-01, web-02)". A long list is cut; a
+// List names hosts in one line: "web-01", or "2 hosts (web-01, web-02)". A long list is cut; a
 // card's arguments have it whole.
 func List(hosts []string) string {
 	const most = 12

@@ -34,10 +34,10 @@ func unknownKey(err error) *sshdial.UnknownKey {
 }
 
 // waiting returns the keys that hosts wait for, each once, and the hosts that wait for each.
-func (f *Fleet) waiting(hosts []string) (keys []sshdial.UnknownKey, waiters map[sshdial.UnknownKey][]string) {
+func (hs *Hosts) waiting(hosts []string) (keys []sshdial.UnknownKey, waiters map[sshdial.UnknownKey][]string) {
 	waiters = map[sshdial.UnknownKey][]string{}
 	for _, host := range hosts {
-		_, err := f.State(host)
+		_, err := hs.State(host)
 		if key := unknownKey(err); key != nil {
 			if waiters[*key] == nil {
 				keys = append(keys, *key)
@@ -49,15 +49,15 @@ func (f *Fleet) waiting(hosts []string) (keys []sshdial.UnknownKey, waiters map[
 }
 
 // AskAboutKeys raises one card for the untrusted keys among hosts, leaving out those that the agent
-// has a card about already. No turn waits for it, but by's, if it has an origin, is taken up again
-// after a yes. It returns the id of a card about them, or "", as it always does for Operator.
-func (f *Fleet) AskAboutKeys(by tool.Call, hosts ...string) (id string) {
+// has a card about already. No turn waits for the card, but if by is a turn's call, a yes wakes the
+// agent. It returns the id of a card about the keys, or "" if there is none or by is the Operator.
+func (hs *Hosts) AskAboutKeys(by tool.Call, hosts ...string) (id string) {
 	agent := by.Agent
-	unknown, waiters := f.waiting(hosts)
+	unknown, waiters := hs.waiting(hosts)
 	if agent == Operator || len(unknown) == 0 {
 		return ""
 	}
-	err := f.DB.Update(func(tx *store.Tx) error {
+	err := hs.DB.Update(func(tx *store.Tx) error {
 		pending, err := shown.List(tx, store.Range{Prefix: store.Name(agent)})
 		if err != nil {
 			return err
@@ -77,11 +77,11 @@ func (f *Fleet) AskAboutKeys(by tool.Call, hosts ...string) (id string) {
 			return nil
 		}
 		card := keysCard(agent, keys, waiters)
-		if err := f.Desk.Raise(tx, card); err != nil {
+		if err := hs.Desk.Raise(tx, card); err != nil {
 			return err
 		}
 		id = card.GetId()
-		return errors.Join(shown.Put(tx, store.Name(agent).Name(id), &question{id, keys, withTurn(nil, by)}), f.Log.Append(tx, agent, approval.Entry(card)))
+		return errors.Join(shown.Put(tx, store.Name(agent).Name(id), &question{id, keys, withTurn(nil, by)}), hs.Log.Append(tx, agent, approval.Entry(card)))
 	})
 	if err != nil {
 		slog.Warn("could not ask about host keys", "agent", agent, "error", err)
@@ -105,7 +105,7 @@ func keysCard(agent string, keys []sshdial.UnknownKey, waiters map[sshdial.Unkno
 	return &squadv1.Approval{Agent: agent, Kind: keyCard, Title: "trust the SSH key of " + List(hosts), Detail: detail.String()}
 }
 
-func (f *Fleet) decided(tx *store.Tx, card *squadv1.Approval) error {
+func (hs *Hosts) decided(tx *store.Tx, card *squadv1.Approval) error {
 	at := store.Name(card.GetAgent()).Name(card.GetId())
 	asked, err := shown.Get(tx, at)
 	if err != nil || asked == nil {
@@ -114,20 +114,20 @@ func (f *Fleet) decided(tx *store.Tx, card *squadv1.Approval) error {
 	if card.GetState() == squadv1.ApprovalState_APPROVAL_STATE_APPROVED {
 		// Within the commit, so that a file that cannot be written leaves the card pending and says
 		// why. Adding a key twice changes nothing.
-		if err := f.trust(asked.Keys); err != nil {
+		if err := hs.trust(asked.Keys); err != nil {
 			return err
 		}
-		tx.OnCommit(func() { f.retry(asked.Keys) })
-		if err := f.carryOn(tx, card.GetAgent(), asked); err != nil {
+		tx.OnCommit(func() { hs.retry(asked.Keys) })
+		if err := hs.resume(tx, card.GetAgent(), asked); err != nil {
 			return err
 		}
 	}
 	return shown.Delete(tx, at)
 }
 
-func (f *Fleet) trust(keys []sshdial.UnknownKey) error {
+func (hs *Hosts) trust(keys []sshdial.UnknownKey) error {
 	for _, key := range keys {
-		if err := f.known.Trust(&key); err != nil {
+		if err := hs.known.Trust(&key); err != nil {
 			return fault.Precondition.New("cannot record the key of %s: %w", key.Address, err)
 		}
 	}
@@ -135,20 +135,20 @@ func (f *Fleet) trust(keys []sshdial.UnknownKey) error {
 }
 
 // retry connects again to the hosts that waited for keys that are now trusted.
-func (f *Fleet) retry(keys []sshdial.UnknownKey) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	for _, l := range f.links {
-		if key := unknownKey(l.err); l.depth == 0 && key != nil && slices.Contains(keys, *key) {
-			l.err = nil // or the turn that goes on would not wait for its runnables
-			f.attemptLocked(l)
+func (hs *Hosts) retry(keys []sshdial.UnknownKey) {
+	hs.mu.Lock()
+	defer hs.mu.Unlock()
+	for _, conn := range hs.pool {
+		if key := unknownKey(conn.err); conn.depth == 0 && key != nil && slices.Contains(keys, *key) {
+			conn.err = nil // or the turn that goes on would not wait for its runnables
+			hs.attemptLocked(conn)
 		}
 	}
 }
 
 // Trust adds keys that hosts have shown to known_hosts, and returns the hosts that waited for them.
-func (f *Fleet) Trust(wanted []*squadv1.HostKey) (hosts []string, _ error) {
-	unknown, waiters := f.waiting(f.Given(Operator))
+func (hs *Hosts) Trust(wanted []*squadv1.HostKey) (hosts []string, _ error) {
+	unknown, waiters := hs.waiting(hs.Given(Operator))
 	var keys []sshdial.UnknownKey
 	for _, want := range wanted {
 		before := len(keys)
@@ -161,14 +161,14 @@ func (f *Fleet) Trust(wanted []*squadv1.HostKey) (hosts []string, _ error) {
 			return nil, fault.Precondition.New("no host waits for the key %.80s of %.300s; check the hosts again", want.GetFingerprint(), want.GetAddress())
 		}
 	}
-	if err := f.trust(keys); err != nil {
+	if err := hs.trust(keys); err != nil {
 		return nil, err
 	}
 	// This also answers the cards that ask about no other key.
-	pending, err := store.Read(f.DB, func(tx *store.Tx) ([]*question, error) { return shown.List(tx, store.Range{}) })
+	pending, err := store.Read(hs.DB, func(tx *store.Tx) ([]*question, error) { return shown.List(tx, store.Range{}) })
 	for _, asked := range pending {
 		if len(without(asked.Keys, keys)) == 0 {
-			_, _ = f.Desk.Approve(asked.Card, "") // it may have been decided meanwhile
+			_, _ = hs.Desk.Approve(asked.Card, "") // it may have been decided meanwhile
 		}
 	}
 	slices.Sort(hosts)

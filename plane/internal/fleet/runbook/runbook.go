@@ -1,6 +1,5 @@
-// Package runbook keeps procedures that an agent follows: prose with typed arguments. They are
-// settings, so the package has no bucket. Following one grants nothing; each call that comes of it
-// passes the gate.
+// Package runbook keeps procedures that an agent follows: prose with typed arguments, stored in the
+// settings. Following one grants nothing; each call that comes of it passes the gate.
 package runbook
 
 import (
@@ -10,6 +9,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"google.golang.org/grpc"
 
 	"github.com/squadplane/squad/plane/internal/automation/job"
 	"github.com/squadplane/squad/plane/internal/base/fault"
@@ -48,14 +49,15 @@ type Deps struct {
 	Turns    Turns
 }
 
-// Runbooks is the plane's collection, which every agent shares.
-type Runbooks struct {
+// runbooks is the plane's collection, which every agent shares.
+type runbooks struct {
+	squadv1.UnimplementedRunbookServiceServer
 	Deps
 }
 
 // New returns the runbooks, and lets jobs follow one.
 func New(deps Deps) feature.Feature {
-	rs := &Runbooks{deps}
+	rs := &runbooks{Deps: deps}
 	rs.Settings.Check(checkAll)
 	rs.Settings.Accept(readRunspec)
 	rs.Jobs.Handle("runbook", job.Action{
@@ -78,7 +80,10 @@ func New(deps Deps) feature.Feature {
 			return rs.Jobs.Prompt(tx, f, prompt)
 		},
 	})
-	return feature.Feature{Tools: rs.Tools(), Commands: []command.Command{rs.Command()}, Section: feature.Section{Reveals: policy.Jobs, Text: rs.section}, Service: rs.Register}
+	return feature.Feature{
+		Tools: rs.tools(), Commands: []command.Command{rs.command()}, Section: feature.Section{Reveals: policy.Jobs, Text: rs.section},
+		Service: func(g *grpc.Server) { squadv1.RegisterRunbookServiceServer(g, rs) },
+	}
 }
 
 func ids(s *squadv1.Settings) []string { return slices.Sorted(maps.Keys(s.GetRunbooks())) }
@@ -182,7 +187,7 @@ func split(a runspec.Arg, values []string) []string {
 	return values
 }
 
-func (rs *Runbooks) renderCall(call *squadv1.RunbookCall) (string, error) {
+func (rs *runbooks) renderCall(call *squadv1.RunbookCall) (string, error) {
 	given, err := runspec.ReadValues(call.GetArguments())
 	if err != nil {
 		return "", fault.Invalid.New("%w", err)
@@ -191,7 +196,7 @@ func (rs *Runbooks) renderCall(call *squadv1.RunbookCall) (string, error) {
 }
 
 // render gives the message that asks an agent to follow a runbook.
-func (rs *Runbooks) render(id string, given runspec.Values) (string, error) {
+func (rs *runbooks) render(id string, given runspec.Values) (string, error) {
 	id, book, err := find(rs.Settings.Current(), id)
 	if err != nil {
 		return "", err
@@ -222,7 +227,7 @@ func (rs *Runbooks) render(id string, given runspec.Values) (string, error) {
 	if size > maxRendered {
 		return "", fault.Invalid.New("%s would have over 128 KiB with these values", id)
 	}
-	// The values are named too, since the steps need not hold each one.
+	// The values are listed too, since the steps need not mention each one.
 	head := "Follow the runbook " + id
 	if said := values.String(); said != "" {
 		head += " with " + said

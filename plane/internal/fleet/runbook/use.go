@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
-	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/squadplane/squad/plane/internal/automation/job"
@@ -18,6 +17,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/core/command"
 	"github.com/squadplane/squad/plane/internal/core/inbox"
 	"github.com/squadplane/squad/plane/internal/core/policy"
+	"github.com/squadplane/squad/plane/internal/core/settings"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/internal/fleet/runspec"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
@@ -25,7 +25,7 @@ import (
 
 const maxIndex = 8 << 10
 
-// line words a runbook for a list.
+// line describes a runbook in one row of a list.
 func line(id string, book *squadv1.RunbookSettings) string {
 	var args []string
 	for _, a := range arguments(book) {
@@ -38,7 +38,7 @@ func line(id string, book *squadv1.RunbookSettings) string {
 	return fmt.Sprintf("%s\t%s\t%s", id, text.Line(strings.Join(args, " "), 200), text.Line(book.GetTitle()+" "+book.GetSymptom(), 200))
 }
 
-func (rs *Runbooks) list() string {
+func (rs *runbooks) list() string {
 	current := rs.Settings.Current()
 	var rows []string
 	for _, id := range ids(current) {
@@ -47,7 +47,7 @@ func (rs *Runbooks) list() string {
 	return strings.Join(rows, "\n")
 }
 
-func (rs *Runbooks) section(*store.Tx, string) (string, error) {
+func (rs *runbooks) section(*store.Tx, string) (string, error) {
 	index := rs.list()
 	if len(index) > maxIndex {
 		index = text.Head(index, maxIndex) + "…\nrun_runbook with no id lists them all."
@@ -59,7 +59,7 @@ func (rs *Runbooks) section(*store.Tx, string) (string, error) {
 }
 
 // show gives a runbook as it is saved.
-func (rs *Runbooks) show(id string) (string, error) {
+func (rs *runbooks) show(id string) (string, error) {
 	id, book, err := find(rs.Settings.Current(), id)
 	return command.Columns([]string{line(id, book)}) + "\n\n" + book.GetSteps(), err
 }
@@ -68,15 +68,11 @@ func (rs *Runbooks) show(id string) (string, error) {
 func save(s *squadv1.Settings, call json.RawMessage) (id string, _ error) {
 	t := runspec.TableOf(gjson.ParseBytes(call))
 	id, old, _ := find(s, t.Get("id").String())
-	book := &squadv1.RunbookSettings{}
-	proto.Merge(book, old)
+	book := cmp.Or(proto.CloneOf(old), &squadv1.RunbookSettings{})
 	if err := cmp.Or(edit(book, t), check(id, book)); err != nil {
 		return id, fault.Invalid.New("%.80s: %w", id, err)
 	}
-	if s.Runbooks == nil {
-		s.Runbooks = map[string]*squadv1.RunbookSettings{}
-	}
-	s.Runbooks[id] = book
+	settings.Put(&s.Runbooks, id, book)
 	return id, nil
 }
 
@@ -94,8 +90,8 @@ type runArgs struct {
 	Raw    bool       `json:"raw,omitempty" jsonschema:"Give it as it is saved, to edit and not to follow"`
 }
 
-// Tools returns save_runbook and run_runbook.
-func (rs *Runbooks) Tools() []*tool.Tool {
+// tools returns save_runbook and run_runbook.
+func (rs *runbooks) tools() []*tool.Tool {
 	saver, err := tool.FromSchema([]byte(saveSchema), tool.Spec[json.RawMessage]{
 		Name: "save_runbook", Level: policy.Confirm, Effects: policy.Effects{Configures: true},
 		Description: "Save a procedure as a runbook, for every agent. The same id again edits it, keeping the fields that you leave out.",
@@ -128,7 +124,7 @@ func (rs *Runbooks) Tools() []*tool.Tool {
 	})}
 }
 
-func (rs *Runbooks) run(_ context.Context, _ tool.Call, a runArgs) (result tool.Result, err error) {
+func (rs *runbooks) run(_ context.Context, _ tool.Call, a runArgs) (result tool.Result, err error) {
 	switch {
 	case a.ID == "":
 		result.Text = cmp.Or(rs.list(), "There are no runbooks.")
@@ -140,11 +136,11 @@ func (rs *Runbooks) run(_ context.Context, _ tool.Call, a runArgs) (result tool.
 	return result, err
 }
 
-// Command returns /runbook.
-func (rs *Runbooks) Command() command.Command {
+// command returns /runbook.
+func (rs *runbooks) command() command.Command {
 	return command.Command{
 		Name: "runbook", Usage: "[run id [name=value …]|show id|remove id]", Summary: "saved procedures, or have it follow one",
-		Run: rs.command,
+		Run: rs.runCommand,
 		Complete: func(c command.Call) []*squadv1.Completion {
 			if len(c.Args) > 1 {
 				return nil
@@ -154,7 +150,7 @@ func (rs *Runbooks) Command() command.Command {
 	}
 }
 
-func (rs *Runbooks) command(_ context.Context, c command.Call) (string, error) {
+func (rs *runbooks) runCommand(_ context.Context, c command.Call) (string, error) {
 	given, words, err := runspec.ReadLine(c.Rest)
 	if err != nil {
 		return "", err
@@ -182,17 +178,7 @@ func (rs *Runbooks) command(_ context.Context, c command.Call) (string, error) {
 	return "", command.ErrUsage
 }
 
-// Register serves RunbookService.
-func (rs *Runbooks) Register(g *grpc.Server) {
-	squadv1.RegisterRunbookServiceServer(g, service{runbooks: rs})
-}
-
-type service struct {
-	squadv1.UnimplementedRunbookServiceServer
-	runbooks *Runbooks
-}
-
-func (s service) RenderRunbook(_ context.Context, req *squadv1.RenderRunbookRequest) (*squadv1.RenderRunbookResponse, error) {
-	said, err := s.runbooks.renderCall(req.GetCall())
+func (rs *runbooks) RenderRunbook(_ context.Context, req *squadv1.RenderRunbookRequest) (*squadv1.RenderRunbookResponse, error) {
+	said, err := rs.renderCall(req.GetCall())
 	return &squadv1.RenderRunbookResponse{Text: said}, err
 }

@@ -21,11 +21,11 @@ import (
 )
 
 const (
-	// trusted is how long what a host said of its runnables is acted on, before it is asked again.
-	trusted = 5 * time.Minute
-	// firstLook is how long a turn waits to hear from a host for the first time.
-	firstLook  = 5 * time.Second
-	lookLimit  = time.Minute
+	// cacheLife is how long a host's catalog is used before the host is asked again.
+	cacheLife = 5 * time.Minute
+	// firstWait is how long a turn waits for a host's first catalog.
+	firstWait  = 5 * time.Second
+	askTimeout = time.Minute
 	maxListing = 16 << 20
 )
 
@@ -40,14 +40,14 @@ type catalog struct {
 	Notes []string `json:"notes,omitempty"`
 }
 
-// shelf is one host's catalog, and the look that may replace it. It is under Runnables.mu.
-type shelf struct {
-	catalog *catalog
-	seen    time.Time
-	look    *look
+// cached is one host's catalog, and the discovery that may replace it. runnables.mu guards it.
+type cached struct {
+	catalog   *catalog
+	seen      time.Time
+	discovery *discovery
 }
 
-type look struct {
+type discovery struct {
 	done chan struct{}
 	err  error
 }
@@ -57,38 +57,38 @@ func fingerprint(h *squadv1.HostSettings) string {
 }
 
 // installed returns those of an agent's hosts that have runspec.
-func (rs *Runnables) installed(agent string) []string {
+func (rs *runnables) installed(agent string) []string {
 	return slices.DeleteFunc(rs.Hosts.Given(agent), func(host string) bool { return len(rs.Hosts.Host(host).GetRunspecPaths()) == 0 })
 }
 
-func (rs *Runnables) shelfLocked(host string) *shelf {
-	if rs.shelves[host] == nil {
+func (rs *runnables) cachedLocked(host string) *cached {
+	if rs.cache[host] == nil {
 		// One that cannot be read is fetched again.
 		stored, _ := store.Read(rs.DB, func(tx *store.Tx) (*catalog, error) { return catalogs.Get(tx, store.Name(host)) })
-		rs.shelves[host] = &shelf{catalog: stored}
+		rs.cache[host] = &cached{catalog: stored}
 	}
-	return rs.shelves[host]
+	return rs.cache[host]
 }
 
 // known returns a host's catalog, or nil, and whether it is recent enough to act on.
-func (rs *Runnables) known(host string) (_ *catalog, recent bool) {
+func (rs *runnables) known(host string) (_ *catalog, recent bool) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	return rs.knownLocked(host)
 }
 
-func (rs *Runnables) knownLocked(host string) (_ *catalog, recent bool) {
-	s := rs.shelfLocked(host)
+func (rs *runnables) knownLocked(host string) (_ *catalog, recent bool) {
+	s := rs.cachedLocked(host)
 	if s.catalog == nil || s.catalog.Of != fingerprint(rs.Hosts.Host(host)) {
 		return nil, false
 	}
-	return s.catalog, time.Since(s.seen) < trusted
+	return s.catalog, time.Since(s.seen) < cacheLife
 }
 
 // current returns a host's catalog, after asking it if need be or if told to.
-func (rs *Runnables) current(ctx context.Context, host string, again bool) (*catalog, error) {
+func (rs *runnables) current(ctx context.Context, host string, again bool) (*catalog, error) {
 	c, recent := rs.known(host)
-	// A look that was under way may have begun before a change, so it takes up to two.
+	// A discovery that was already under way may have begun before a change, so this can take two.
 	for tries := 0; again || !recent; tries++ {
 		if tries == 2 {
 			return nil, errors.New("its settings are being changed")
@@ -108,17 +108,17 @@ func (rs *Runnables) current(ctx context.Context, host string, again bool) (*cat
 	return c, nil
 }
 
-// discover begins a look at a host, unless one is under way.
-func (rs *Runnables) discover(host string) (_ *look, begun bool) {
+// discover starts asking a host for its catalog, unless that is under way.
+func (rs *runnables) discover(host string) (_ *discovery, begun bool) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
-	s := rs.shelfLocked(host)
-	if s.look != nil {
-		return s.look, false
+	s := rs.cachedLocked(host)
+	if s.discovery != nil {
+		return s.discovery, false
 	}
-	l, before := &look{done: make(chan struct{})}, s.catalog
-	s.look = l
-	going := rs.goLocked(func() {
+	l, before := &discovery{done: make(chan struct{})}, s.catalog
+	s.discovery = l
+	going := rs.tasks.Go(func() {
 		defer close(l.done)
 		found, err := rs.fetch(host)
 		changed := err == nil && !reflect.DeepEqual(found, before)
@@ -127,7 +127,7 @@ func (rs *Runnables) discover(host string) (_ *look, begun bool) {
 		}
 		rs.mu.Lock()
 		defer rs.mu.Unlock()
-		if s.look, l.err = nil, err; err != nil {
+		if s.discovery, l.err = nil, err; err != nil {
 			return
 		}
 		if s.seen = time.Now(); changed {
@@ -135,30 +135,27 @@ func (rs *Runnables) discover(host string) (_ *look, begun bool) {
 		}
 	})
 	if !going {
-		l.err = context.Cause(rs.life)
+		l.err = context.Cause(rs.tasks.Ctx)
 		close(l.done)
 	}
 	return l, true
 }
 
-// ready gives a turn the tools of hosts that are new, and has the others looked at meanwhile.
-func (rs *Runnables) ready(ctx context.Context, t policy.Turn) {
-	var looks []*look
+// ready waits for the catalogs of a turn's new hosts, and refreshes the others in the background.
+func (rs *runnables) ready(ctx context.Context, t policy.Turn) {
+	var pending []*discovery
 	for _, host := range rs.installed(t.Agent) {
 		c, recent := rs.known(host)
 		if _, down := rs.Hosts.State(host); recent || down != nil {
 			continue
 		}
 		if l, _ := rs.discover(host); c == nil {
-			looks = append(looks, l)
+			pending = append(pending, l)
 		}
 	}
-	if len(looks) == 0 {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, firstLook)
+	ctx, cancel := context.WithTimeout(ctx, firstWait)
 	defer cancel()
-	for _, l := range looks {
+	for _, l := range pending {
 		select {
 		case <-l.done:
 		case <-ctx.Done():
@@ -167,7 +164,7 @@ func (rs *Runnables) ready(ctx context.Context, t policy.Turn) {
 }
 
 // forgetRemoved drops the catalogs of hosts that are gone.
-func (rs *Runnables) forgetRemoved() {
+func (rs *runnables) forgetRemoved() {
 	gone, err := store.Read(rs.DB, func(tx *store.Tx) ([]store.Key, error) {
 		return slices.DeleteFunc(catalogs.Keys(tx, store.Range{}), func(key store.Key) bool { return rs.Hosts.Host(key.FirstName()) != nil }), nil
 	})
@@ -180,11 +177,11 @@ func (rs *Runnables) forgetRemoved() {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	for _, key := range gone {
-		delete(rs.shelves, key.FirstName())
+		delete(rs.cache, key.FirstName())
 	}
 }
 
-// word gives a path of the settings as one word of a command line.
+// word quotes a path from the settings as one word of a command line.
 func word(p string) string {
 	if rest, home := strings.CutPrefix(p, "~/"); home {
 		return `"$HOME"/` + hosts.Quote(rest)
@@ -199,8 +196,8 @@ if [ -x "$bin/python" ]; then echo python; else echo; fi
 sed -n 's/^[[:space:]]*\(export \)\{0,1\}\([A-Za-z0-9_]*\)[[:space:]]*=.*/\2=/p' "$bin/../.runspec_env"; env`
 
 // facts asks a host about the install of one runspec program.
-func (rs *Runnables) facts(ctx context.Context, host, program string) (*runspec.Host, error) {
-	out, err := rs.Hosts.Run(ctx, host, hosts.Command{Line: "set -- " + word(program) + "; " + factsScript, Timeout: lookLimit})
+func (rs *runnables) facts(ctx context.Context, host, program string) (*runspec.Host, error) {
+	out, err := rs.Hosts.Run(ctx, host, hosts.Command{Line: "set -- " + word(program) + "; " + factsScript, Timeout: askTimeout})
 	lines := strings.Split(out.Stdout, "\n")
 	if err != nil || len(lines) < 5 {
 		return nil, cmp.Or(err, failure(out))
@@ -213,17 +210,18 @@ func (rs *Runnables) facts(ctx context.Context, host, program string) (*runspec.
 	return h, nil
 }
 
-// failure words a command that ended badly.
+// failure is the error for a command that ended badly.
 func failure(out hosts.Output) error {
 	return fmt.Errorf("exit status %d: %s", out.Status, text.Line(out.Stderr+" "+out.Stdout, 300))
 }
 
-// fetch asks a host what it has. An install that fails is a note; only not hearing is an error.
-func (rs *Runnables) fetch(host string) (_ *catalog, unheard error) {
+// fetch asks a host what it has. An install that fails becomes a note; only a host that does not
+// answer is an error.
+func (rs *runnables) fetch(host string) (_ *catalog, unheard error) {
 	settings := rs.Hosts.Host(host)
 	c := &catalog{Of: fingerprint(settings)}
 	read := func(line string, limit int) ([]byte, error) {
-		out, err := rs.Hosts.Run(rs.life, host, hosts.Command{Line: line, Timeout: lookLimit, MaxOutput: limit})
+		out, err := rs.Hosts.Run(rs.tasks.Ctx, host, hosts.Command{Line: line, Timeout: askTimeout, MaxOutput: limit})
 		switch unheard = cmp.Or(unheard, err); {
 		case out.Cut:
 			return nil, fmt.Errorf("it is larger than %d MiB", limit>>20)
@@ -234,7 +232,7 @@ func (rs *Runnables) fetch(host string) (_ *catalog, unheard error) {
 	}
 	ids := map[string]bool{}
 	for _, program := range settings.GetRunspecPaths() {
-		h, err := rs.facts(rs.life, host, program)
+		h, err := rs.facts(rs.tasks.Ctx, host, program)
 		if err != nil {
 			return nil, errors.New(strings.TrimPrefix(err.Error(), "not run: "))
 		}

@@ -24,12 +24,12 @@ import (
 // What /run shows of its output. A failure travels as a status, which must be small.
 const maxShown, maxFailure = 1000 << 10, 64 << 10
 
-// Commands returns /runnables, /run and /denylist.
-func (rs *Runnables) Commands() []command.Command {
+// commands returns /runnables, /run and /denylist.
+func (rs *runnables) commands() []command.Command {
 	return []command.Command{{
 		Name: "runnables", Usage: "[host|group …]", Summary: "ask hosts what they have installed with runspec, and list it",
 		Run: func(ctx context.Context, c command.Call) (string, error) {
-			return rs.list(ctx, hosts.ByOperator(), c.Args, true)
+			return rs.list(ctx, hosts.By(hosts.Operator), c.Args, true)
 		},
 		Complete: func(command.Call) []*squadv1.Completion { return rs.places() },
 	}, {
@@ -38,17 +38,17 @@ func (rs *Runnables) Commands() []command.Command {
 	}, rs.denylistCommand()}
 }
 
-func (rs *Runnables) places() []*squadv1.Completion {
+func (rs *runnables) places() []*squadv1.Completion {
 	return command.Words(slices.Concat(rs.installed(hosts.Operator), slices.Sorted(maps.Keys(rs.Hosts.Groups(hosts.Operator))))...)
 }
 
-func (rs *Runnables) stored(host string) *catalog {
+func (rs *runnables) stored(host string) *catalog {
 	c, _ := rs.known(host)
 	return c
 }
 
-// refresh asks those hosts that were not heard from lately, or all of them, and returns what went wrong.
-func (rs *Runnables) refresh(ctx context.Context, by tool.Call, hostNames []string, all bool) (notes []string) {
+// refresh asks the hosts whose catalogs are old, or all of them, and returns what went wrong.
+func (rs *runnables) refresh(ctx context.Context, by tool.Call, hostNames []string, all bool) (notes []string) {
 	ask := func(ctx context.Context, host string) (*catalog, error) { return rs.current(ctx, host, all) }
 	for _, r := range hosts.Each(ctx, rs.Hosts, by, hostNames, ask) {
 		switch {
@@ -65,8 +65,8 @@ func (rs *Runnables) refresh(ctx context.Context, by tool.Call, hostNames []stri
 	return notes
 }
 
-// list words the runnables of some of an agent's hosts, or of all.
-func (rs *Runnables) list(ctx context.Context, by tool.Call, targets []string, again bool) (_ string, err error) {
+// list describes the runnables of some of an agent's hosts, or of all.
+func (rs *runnables) list(ctx context.Context, by tool.Call, targets []string, again bool) (_ string, err error) {
 	agent := by.Agent
 	hostNames := rs.installed(agent)
 	if len(targets) > 0 {
@@ -104,7 +104,7 @@ type listArgs struct {
 	Refresh bool     `json:"refresh,omitempty" jsonschema:"Ask the hosts again, as after an install"`
 }
 
-func (rs *Runnables) listTool() *tool.Tool {
+func (rs *runnables) listTool() *tool.Tool {
 	run := func(ctx context.Context, call tool.Call, a listArgs) (tool.Result, error) {
 		said, err := rs.list(ctx, call, a.Hosts, a.Refresh)
 		if err != nil {
@@ -119,8 +119,9 @@ func (rs *Runnables) listTool() *tool.Tool {
 	})
 }
 
-// readLine reads what follows /run. look, if set, is called before the hosts' runnables are consulted.
-func (rs *Runnables) readLine(line string, look func(hosts []string)) (req request, err error) {
+// readLine reads what follows /run. refresh, if set, is called before the hosts' runnables are
+// consulted.
+func (rs *runnables) readLine(line string, refresh func(hosts []string)) (req request, err error) {
 	var words []string
 	if req.values, words, err = runspec.ReadLine(line); err != nil || len(words) == 0 {
 		return req, cmp.Or(err, command.ErrUsage)
@@ -131,50 +132,45 @@ func (rs *Runnables) readLine(line string, look func(hosts []string)) (req reque
 	if len(words) == 1 {
 		return req, command.ErrUsage
 	}
-	if look != nil {
-		look(req.hosts)
+	if refresh != nil {
+		refresh(req.hosts)
 	}
 	req.command = strings.Join(words[2:], " ")
 	req.entry, err = find(gather(req.hosts, rs.stored, true), words[1])
 	return req, err
 }
 
-func (rs *Runnables) runCommand(ctx context.Context, c command.Call) (string, error) {
+func (rs *runnables) runCommand(ctx context.Context, c command.Call) (string, error) {
 	ctx, done := rs.stoppable(ctx, c.Agent)
 	defer done()
 	var notes []string
 	req, err := rs.readLine(c.Rest, func(hostNames []string) {
 		// Hosts that are known are asked again as they run, each in its own time.
 		if !slices.ContainsFunc(hostNames, func(host string) bool { return rs.stored(host) != nil }) {
-			notes = rs.refresh(ctx, hosts.ByOperator(), hostNames, false)
+			notes = rs.refresh(ctx, hosts.By(hosts.Operator), hostNames, false)
 		}
 	})
 	if errors.Is(err, fault.NotFound) && req.hosts != nil && notes == nil { // it may have just been installed
-		req, err = rs.readLine(c.Rest, func(hostNames []string) { notes = rs.refresh(ctx, hosts.ByOperator(), hostNames, true) })
+		req, err = rs.readLine(c.Rest, func(hostNames []string) { notes = rs.refresh(ctx, hosts.By(hosts.Operator), hostNames, true) })
 	}
 	if err == nil {
 		_, err = rs.judge(req)
 	}
-	if err != nil {
-		return "", errors.Join(err, errorOf(notes))
+	if err != nil && len(notes) > 0 {
+		return "", fmt.Errorf("%w\n%s", err, text.Head(strings.Join(notes, "\n"), 4<<10))
+	} else if err != nil {
+		return "", err
 	}
-	result, _ := rs.run(ctx, hosts.ByOperator(), req, policy.Manual) // the text says which outcomes are unknown
+	result, _ := rs.run(ctx, hosts.By(hosts.Operator), req, policy.Manual) // the text says which outcomes are unknown
 	if result.Failed {
 		return "", fault.Aborted.New("%s", spill.Excerpt(text.Valid(result.Text), maxFailure))
 	}
 	return spill.Excerpt(result.Text, maxShown), nil
 }
 
-func errorOf(notes []string) error {
-	if len(notes) == 0 {
-		return nil
-	}
-	return errors.New(text.Head(strings.Join(notes, "\n"), 4<<10))
-}
-
 // mask keeps a password that was typed, and so refused, out of the log. Where there is no telling
 // which argument is one, it hides every value.
-func (rs *Runnables) mask(c command.Call) string {
+func (rs *runnables) mask(c command.Call) string {
 	req, err := rs.readLine(c.Rest, nil)
 	plain := err == nil && !slices.ContainsFunc(req.entry.hosts, func(host string) bool {
 		at, _ := req.entry.on[host].At(req.command)
@@ -189,7 +185,7 @@ func (rs *Runnables) mask(c command.Call) string {
 	return c.Rest
 }
 
-func (rs *Runnables) complete(c command.Call) (list []*squadv1.Completion) {
+func (rs *runnables) complete(c command.Call) (list []*squadv1.Completion) {
 	req, _ := rs.readLine(c.Rest, nil)
 	switch {
 	case len(c.Args) == 0:

@@ -71,7 +71,7 @@ func fromFile(t *testing.T, file string) []*runspec.Runnable {
 }
 
 func offered(t *testing.T, found []*runspec.Runnable) (*offer, string) {
-	o := new(Runnables).compile(gather([]string{"a"}, func(string) *catalog { return &catalog{Runnables: found} }, false), nil)
+	o := new(runnables).compile(gather([]string{"a"}, func(string) *catalog { return &catalog{Runnables: found} }, false), nil)
 	var levels []string
 	for i, e := range o.entries {
 		if made := o.items[i].Tool; made.Name != "ops__"+e.name || made.Level != shapeOf(e).least {
@@ -109,7 +109,7 @@ func TestConformanceOfToolsAndLevels(t *testing.T) {
 	}
 }
 
-// checkListingAlone holds a dialect's reader to what the file gave. Without the file, no level is lower.
+// checkListingAlone compares a dialect's reader with what the file gave. Without the file, no level is lower.
 func checkListingAlone(t *testing.T, listing []byte, want []*runspec.Runnable) {
 	got := discover(t, listing, func(string) ([]byte, error) { return nil, fs.ErrPermission })
 	number := cmp.Comparer(func(a, b string) bool { return strings.TrimSuffix(a, ".0") == strings.TrimSuffix(b, ".0") }) // Node prints 3.0 as 3

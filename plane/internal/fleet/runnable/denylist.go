@@ -14,13 +14,14 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/text"
 	"github.com/squadplane/squad/plane/internal/core/command"
 	"github.com/squadplane/squad/plane/internal/core/policy"
+	"github.com/squadplane/squad/plane/internal/core/settings"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/internal/fleet/hosts"
 	"github.com/squadplane/squad/plane/internal/fleet/runspec"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
-// change is what manage_denylist and /denylist both come down to.
+// change is a request to the denylist, from manage_denylist or /denylist.
 type change struct {
 	Action   string   `json:"action"`
 	Runnable string   `json:"runnable,omitempty" jsonschema:"Its name, or a glob such as reboot-*"`
@@ -36,7 +37,7 @@ func (c change) String() string {
 	return strings.TrimSpace(c.Action+" "+c.Runnable) + " on " + where
 }
 
-func (rs *Runnables) denylistTool() *tool.Tool {
+func (rs *runnables) denylistTool() *tool.Tool {
 	return tool.New(tool.Spec[change]{
 		Name:        "manage_denylist",
 		Description: "List the runnables that are disabled, disable one, or enable it again. The plane refuses a disabled one, and writes the rule to each host's own denylist too.",
@@ -44,12 +45,7 @@ func (rs *Runnables) denylistTool() *tool.Tool {
 		Summary:     change.String, Pin: rs.pinChange,
 		Question: func(_ policy.Turn, c change) string { return c.String() },
 		Effects:  policy.Effects{Configures: true}, AlwaysAsks: "a change",
-		EffectsOf: func(_ policy.Turn, c change) (e policy.Effects) {
-			if c.Action != "list" {
-				e.Least = policy.Confirm
-			}
-			return e
-		},
+		EffectsOf: func(_ policy.Turn, c change) policy.Effects { return policy.ConfirmIf(c.Action != "list") },
 		Run: func(ctx context.Context, call tool.Call, c change) (tool.Result, error) {
 			said, err := rs.denylist(ctx, call, c)
 			return tool.Result{Text: said, Source: "denylist"}, err
@@ -57,7 +53,7 @@ func (rs *Runnables) denylistTool() *tool.Tool {
 	})
 }
 
-func (rs *Runnables) denylistCommand() command.Command {
+func (rs *runnables) denylistCommand() command.Command {
 	return command.Command{
 		Name: "denylist", Usage: "[disable|enable runnable [host|group …] [reason=text]]", Summary: "runnables that are disabled, or disable or enable one",
 		Run: func(ctx context.Context, call command.Call) (string, error) {
@@ -76,7 +72,7 @@ func (rs *Runnables) denylistCommand() command.Command {
 			if c, err = rs.pinChange(ctx, hosts.Operator, c); err != nil {
 				return "", err
 			}
-			return rs.denylist(ctx, hosts.ByOperator(), c)
+			return rs.denylist(ctx, hosts.By(hosts.Operator), c)
 		},
 		Complete: func(c command.Call) []*squadv1.Completion {
 			switch len(c.Args) {
@@ -90,18 +86,18 @@ func (rs *Runnables) denylistCommand() command.Command {
 	}
 }
 
-func (rs *Runnables) entries(agent string) []*entry {
+func (rs *runnables) entries(agent string) []*entry {
 	return gather(rs.installed(agent), rs.stored, agent == hosts.Operator)
 }
 
-func (rs *Runnables) names(agent string) (names []string) {
+func (rs *runnables) names(agent string) (names []string) {
 	for _, e := range rs.entries(agent) {
 		names = append(names, e.name)
 	}
 	return names
 }
 
-func (rs *Runnables) pinChange(_ context.Context, agent string, c change) (_ change, err error) {
+func (rs *runnables) pinChange(_ context.Context, agent string, c change) (_ change, err error) {
 	if len(c.Hosts) > 0 {
 		if c.Hosts, err = rs.Hosts.Resolve(agent, c.Hosts...); err != nil {
 			return c, err
@@ -110,7 +106,7 @@ func (rs *Runnables) pinChange(_ context.Context, agent string, c change) (_ cha
 	if c.Action == "list" {
 		return c, nil
 	}
-	// Rules go by the runnable's name, and one under its tool's would stop nothing.
+	// Rules match a runnable's name, so one that has its tool's name would stop nothing.
 	if e, _ := find(rs.entries(agent), c.Runnable); e != nil {
 		c.Runnable = e.name
 	}
@@ -120,8 +116,9 @@ func (rs *Runnables) pinChange(_ context.Context, agent string, c change) (_ cha
 	return c, checkGlob(c.Runnable)
 }
 
-// denylist changes the plane's own list first, which holds whatever becomes of the hosts'.
-func (rs *Runnables) denylist(ctx context.Context, by tool.Call, c change) (string, error) {
+// denylist changes the plane's own list first, so that the change applies even if a host can't be
+// reached.
+func (rs *runnables) denylist(ctx context.Context, by tool.Call, c change) (string, error) {
 	agent := by.Agent
 	if c.Action != "list" {
 		if err := rs.Settings.Update(func(next *squadv1.Settings) error { c.apply(next); return nil }); err != nil {
@@ -154,42 +151,39 @@ func (rs *Runnables) denylist(ctx context.Context, by tool.Call, c change) (stri
 
 func (c change) apply(s *squadv1.Settings) {
 	s.Runnables = cmp.Or(s.GetRunnables(), &squadv1.RunnableSettings{})
-	if s.Runnables.Disabled == nil {
-		s.Runnables.Disabled = map[string]*squadv1.DisabledSettings{}
-	}
-	all := s.Runnables.Disabled
-	d, listed := all[c.Runnable]
+	d, listed := s.Runnables.Disabled[c.Runnable]
 	named := func(host string) bool { return slices.Contains(c.Hosts, host) }
 	switch {
 	case c.Action == "disable" && (!listed || len(c.Hosts) == 0):
-		all[c.Runnable] = &squadv1.DisabledSettings{Hosts: c.Hosts}
+		d = &squadv1.DisabledSettings{Hosts: c.Hosts}
+		settings.Put(&s.Runnables.Disabled, c.Runnable, d)
 	case c.Action == "disable":
-		d.Except = slices.DeleteFunc(spell(s, d.GetExcept()), named)
+		d.Except = slices.DeleteFunc(expand(s, d.GetExcept()), named)
 		if len(d.GetHosts()) > 0 {
-			d.Hosts = spell(s, slices.Concat(d.GetHosts(), c.Hosts))
+			d.Hosts = expand(s, slices.Concat(d.GetHosts(), c.Hosts))
 		}
 	case len(c.Hosts) == 0:
-		delete(all, c.Runnable)
+		delete(s.Runnables.Disabled, c.Runnable)
 	case !listed:
 	case len(d.GetHosts()) == 0:
-		d.Except = spell(s, slices.Concat(d.GetExcept(), c.Hosts))
+		d.Except = expand(s, slices.Concat(d.GetExcept(), c.Hosts))
 	default:
-		if d.Hosts = slices.DeleteFunc(spell(s, d.GetHosts()), named); len(d.GetHosts()) == 0 {
-			delete(all, c.Runnable)
+		if d.Hosts = slices.DeleteFunc(expand(s, d.GetHosts()), named); len(d.GetHosts()) == 0 {
+			delete(s.Runnables.Disabled, c.Runnable)
 		}
 	}
 	if c.Action == "disable" && c.Reason != "" {
-		all[c.Runnable].Reason = new(text.Line(c.Reason, 500))
+		d.Reason = new(text.Line(c.Reason, 500))
 	}
 }
 
-// spell returns the hosts that names of hosts and groups stand for.
-func spell(s *squadv1.Settings, names []string) []string {
+// expand returns the hosts that names of hosts and groups stand for.
+func expand(s *squadv1.Settings, names []string) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.GetHosts())), func(host string) bool { return !policy.Among(s, host, names) })
 }
 
-// planeRules words the plane's own list, as far as it bears on an agent's hosts.
-func (rs *Runnables) planeRules(agent string) (lines []string) {
+// planeRules describes the plane's own list, as far as it applies to an agent's hosts.
+func (rs *runnables) planeRules(agent string) (lines []string) {
 	current := rs.Settings.Current()
 	all := current.GetRunnables().GetDisabled()
 	for _, glob := range slices.Sorted(maps.Keys(all)) {

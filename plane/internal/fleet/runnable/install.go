@@ -21,11 +21,11 @@ const replaceScript = `cp -p "$1" "$1.$$" && cat >"$1.$$" && mv -f "$1.$$" "$1" 
 
 // install is one runspec program on one host, which has a denylist of its own.
 type install struct {
-	*Runnables
+	*runnables
 	host, program string
 }
 
-// hostList is what `runspec deny list --json` prints, and what its file holds.
+// hostList is what `runspec deny list --json` prints, and what its file contains.
 type hostList struct {
 	Path     string     `json:"path" toml:"-"`
 	Mode     string     `json:"mode" toml:"mode,omitempty"`
@@ -73,7 +73,7 @@ func (l hostList) String() string {
 
 // call runs a command line, and again as the install's owner or root if it was not permitted.
 func (in install) call(ctx context.Context, line string, stdin []byte) (string, error) {
-	c := hosts.Command{Line: line, Stdin: stdin, Timeout: lookLimit}
+	c := hosts.Command{Line: line, Stdin: stdin, Timeout: askTimeout}
 	out, err := in.Hosts.Run(ctx, in.host, c)
 	if err == nil && out.Status != 0 && strings.Contains(strings.ToLower(out.Stdout+out.Stderr), "permission denied") {
 		var h *runspec.Host
@@ -103,7 +103,7 @@ func (in install) read(ctx context.Context) (l hostList, _ error) {
 	return l, err
 }
 
-// apply makes a change, and words the list as it then stands.
+// apply makes a change, and describes the list as it then stands.
 func (in install) apply(ctx context.Context, c change) (string, error) {
 	l, err := in.read(ctx)
 	if err != nil || c.Action == "list" {
@@ -131,8 +131,8 @@ func (in install) apply(ctx context.Context, c change) (string, error) {
 // enable takes a name out of the rules that are for every user, and keeps all else.
 func (in install) enable(ctx context.Context, l hostList, name string) (err error) {
 	if slices.ContainsFunc(l.Rules, func(r hostRule) bool { return slices.Equal(r.Runnables, []string{name}) }) {
-		// Not by its number, which another host that shares the file may have just changed. What
-		// this leaves or fails at is seen next.
+		// The rule is removed by name: another host that shares the file may have just changed its
+		// number. A failure shows in the list, which is read next.
 		_, _ = in.deny(ctx, "remove", "--runnable", name)
 		if l, err = in.read(ctx); err != nil {
 			return err
@@ -153,7 +153,8 @@ func (in install) enable(ctx context.Context, l hostList, name string) (err erro
 	if !edited {
 		return nil
 	}
-	// No release can change a rule, and older ones can only clear the whole list.
+	// No release of runspec can edit a rule, and older ones can only clear the whole list, so the file
+	// is rewritten.
 	file, err := toml.Marshal(map[string]hostList{"denylist": next})
 	if err == nil {
 		_, err = in.call(ctx, hosts.Quote("sh", "-c", replaceScript, "sh", l.Path), file)

@@ -17,7 +17,9 @@ import (
 	"github.com/squadplane/squad/plane/internal/core/agent"
 	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/tool"
+	"github.com/squadplane/squad/plane/internal/fleet/hosts"
 	"github.com/squadplane/squad/plane/internal/fleet/runspec"
+	"github.com/squadplane/squad/proto/backoff"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
@@ -31,7 +33,7 @@ func runKey(f *squadv1.Firing) store.Key {
 	return jobKey(f.GetAgent(), f.GetChannel()).Number(f.GetRun())
 }
 
-func (rs *Runnables) handleJobs() {
+func (rs *runnables) handleJobs() {
 	rs.Agents.Hook(agent.Hooks{Purge: func(tx *store.Tx, name string) error {
 		tx.OnCommit(func() { go rs.stop(name) })
 		return errors.Join(queued.DeleteAll(tx, store.Name(name)), begun.DeleteAll(tx, store.Name(name)))
@@ -72,7 +74,7 @@ func (rs *Runnables) handleJobs() {
 
 // plan reads a job's call, with the fields of the item that set it off if there is one yet, and
 // checks that the agent may have it run with nobody asked.
-func (rs *Runnables) plan(agent string, call *squadv1.RunnableCall, f *squadv1.Firing) (req request, err error) {
+func (rs *runnables) plan(agent string, call *squadv1.RunnableCall, f *squadv1.Firing) (req request, err error) {
 	req = request{agent: agent, command: call.GetCommand(), env: provenance(f.GetChannel())}
 	if len(call.GetHosts()) == 0 {
 		return req, errors.New("say where it runs, with on or any_of")
@@ -107,27 +109,22 @@ func (rs *Runnables) plan(agent string, call *squadv1.RunnableCall, f *squadv1.F
 	return req, nil
 }
 
-// Run begins the runs of jobs as they come, each job's one at a time, until ctx ends.
-func (rs *Runnables) Run(ctx context.Context) {
+// loop begins the runs of jobs as they come, each job's one at a time, until ctx ends.
+func (rs *runnables) loop(ctx context.Context) {
 	var busy sync.Map
 	settle := sync.OnceFunc(rs.settleInterrupted)
 	job.Loop(ctx, &rs.due, func(time.Time) (time.Time, error) {
 		settle()
 		keys, err := store.Read(rs.DB, func(tx *store.Tx) ([]store.Key, error) { return queued.Keys(tx, store.Range{}), nil })
-		rs.mu.Lock()
-		defer rs.mu.Unlock()
 		for _, key := range keys {
 			which := key[:len(key)-len(store.Number(0))]
 			if _, was := busy.LoadOrStore(string(which), true); was {
 				continue
 			}
-			rs.goLocked(func() {
+			rs.tasks.Go(func() {
 				if err := rs.next(which); err != nil {
 					slog.Error("a runnable's run could not be recorded", "error", err)
-					select {
-					case <-time.After(job.Retry):
-					case <-rs.life.Done():
-					}
+					backoff.Sleep(rs.tasks.Ctx, job.Retry)
 				}
 				busy.Delete(string(which))
 				rs.due.Fire()
@@ -138,7 +135,7 @@ func (rs *Runnables) Run(ctx context.Context) {
 }
 
 // settleInterrupted reports the runs that a crash cut short. They are never run again.
-func (rs *Runnables) settleInterrupted() {
+func (rs *runnables) settleInterrupted() {
 	cut, err := store.Read(rs.DB, func(tx *store.Tx) ([]*squadv1.Firing, error) { return begun.List(tx, store.Range{}) })
 	for _, f := range cut {
 		err = errors.Join(err, rs.finish(f, job.Failed, "squadd died during this run, so its outcome is unknown. It was not run again."))
@@ -148,14 +145,14 @@ func (rs *Runnables) settleInterrupted() {
 	}
 }
 
-func (rs *Runnables) finish(f *squadv1.Firing, state squadv1.RunState, output string) error {
+func (rs *runnables) finish(f *squadv1.Firing, state squadv1.RunState, output string) error {
 	return rs.DB.Update(func(tx *store.Tx) error {
 		return errors.Join(begun.Delete(tx, runKey(f)), rs.Jobs.Report(tx, f, state, output))
 	})
 }
 
 // next runs the first run that waits under a job's key. It is noted as begun before anything is sent.
-func (rs *Runnables) next(which store.Key) error {
+func (rs *runnables) next(which store.Key) error {
 	var first []*squadv1.Firing
 	err := rs.DB.Update(func(tx *store.Tx) (err error) {
 		if first, err = queued.List(tx, store.Range{Prefix: which, Limit: 1}); len(first) == 0 {
@@ -170,7 +167,7 @@ func (rs *Runnables) next(which store.Key) error {
 	if rs.Agents.Get(f.GetAgent()).GetHeld() {
 		return rs.finish(f, job.Skipped, f.GetAgent()+" was removed, and waits to be spoken to")
 	}
-	ctx, done := rs.stoppable(rs.life, f.GetAgent())
+	ctx, done := rs.stoppable(rs.tasks.Ctx, f.GetAgent())
 	defer done()
 	result, err := rs.fire(ctx, f)
 	state := job.Done
@@ -186,8 +183,8 @@ func (rs *Runnables) next(which store.Key) error {
 	return rs.finish(f, state, result.Text)
 }
 
-func (rs *Runnables) fire(ctx context.Context, f *squadv1.Firing) (tool.Result, error) {
-	call, by := f.GetJob().GetRunnable(), tool.Call{Turn: policy.Turn{Agent: f.GetAgent()}}
+func (rs *runnables) fire(ctx context.Context, f *squadv1.Firing) (tool.Result, error) {
+	call, by := f.GetJob().GetRunnable(), hosts.By(f.GetAgent())
 	req, err := rs.plan(f.GetAgent(), call, f)
 	if err != nil && req.hosts != nil {
 		// What is known of the hosts may be out of date, and no turn comes to look again.
@@ -200,7 +197,7 @@ func (rs *Runnables) fire(ctx context.Context, f *squadv1.Firing) (tool.Result, 
 	if !call.GetAny() {
 		return rs.run(ctx, by, req, policy.Supervised)
 	}
-	// There is no second choice once it has begun: a run that failed may still have acted.
+	// Only one host is tried once the run has begun, because a run that failed may still have acted.
 	var able []string
 	for _, host := range req.hosts {
 		if c, _ := rs.known(host); c == nil && disabled(rs.Settings.Current(), host, req.entry.name) == nil || rs.available(req, host, req.entry.on[host]) == nil {

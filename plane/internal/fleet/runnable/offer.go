@@ -36,7 +36,7 @@ type offer struct {
 	aside []string
 }
 
-// venv names the environment that holds a runnable.
+// venv names the environment that a runnable is in.
 func venv(r *runspec.Runnable) string {
 	letter := func(c rune) bool { return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' }
 	return cmp.Or(strings.TrimLeftFunc(path.Base(path.Dir(r.Bin)), func(c rune) bool { return !letter(c) }), "venv")
@@ -66,7 +66,7 @@ func gather(hosts []string, known func(host string) *catalog, hidden bool) []*en
 	return slices.SortedFunc(maps.Values(byID), func(a, b *entry) int { return strings.Compare(a.id, b.id) })
 }
 
-func (rs *Runnables) offer(agent string) *offer {
+func (rs *runnables) offer(agent string) *offer {
 	current, hosts := rs.Settings.Current(), rs.installed(agent)
 	if len(hosts) == 0 {
 		return &offer{}
@@ -110,7 +110,7 @@ func find(entries []*entry, name string) (*entry, error) {
 	return found, nil
 }
 
-func (rs *Runnables) compile(entries []*entry, groups map[string][]string) *offer {
+func (rs *runnables) compile(entries []*entry, groups map[string][]string) *offer {
 	o := &offer{}
 	for _, e := range entries {
 		var within []string
@@ -130,7 +130,7 @@ func (rs *Runnables) compile(entries []*entry, groups map[string][]string) *offe
 	return o
 }
 
-func (rs *Runnables) tool(e *entry, groups []string) (*tool.Tool, error) {
+func (rs *runnables) tool(e *entry, groups []string) (*tool.Tool, error) {
 	shape := shapeOf(e)
 	// judged is only asked about arguments that came through Pin.
 	judged := func(agent string, raw json.RawMessage) (request, policy.Level, error) {
@@ -191,7 +191,7 @@ func split(raw json.RawMessage) (req request, err error) {
 	return req, nil
 }
 
-func (rs *Runnables) readCall(agent string, e *entry, raw json.RawMessage) (request, error) {
+func (rs *runnables) readCall(agent string, e *entry, raw json.RawMessage) (request, error) {
 	req, err := split(raw)
 	req.agent, req.entry = agent, e
 	switch {

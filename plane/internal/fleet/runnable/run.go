@@ -28,7 +28,7 @@ var runSummary = regexp.MustCompile(`(?m)^runspec: \S+ completed in .*\n?`)
 
 // request is one call of a runnable, on hosts that have been resolved.
 type request struct {
-	// agent is fleet.Operator for /run.
+	// agent is hosts.Operator for /run.
 	agent   string
 	entry   *entry
 	hosts   []string
@@ -80,7 +80,7 @@ func provenance(channel string) map[string]string {
 }
 
 // available says why a host will not run the request, whatever its arguments.
-func (rs *Runnables) available(req request, host string, r *runspec.Runnable) error {
+func (rs *runnables) available(req request, host string, r *runspec.Runnable) error {
 	if err := disabled(rs.Settings.Current(), host, req.entry.name); err != nil {
 		return err
 	}
@@ -90,14 +90,14 @@ func (rs *Runnables) available(req request, host string, r *runspec.Runnable) er
 	return nil
 }
 
-func (rs *Runnables) prepare(req request, host string, r *runspec.Runnable) (*runspec.Call, error) {
+func (rs *runnables) prepare(req request, host string, r *runspec.Runnable) (*runspec.Call, error) {
 	current := rs.Settings.Current()
 	return r.Prepare(req.command, req.values, func(arg string) bool { return secretFor(current, host, r.Name, arg) != "" }, req.later...)
 }
 
 // judge checks a request against what each host was last found to have, and returns the strictest
 // level among them. Hosts that will not run it stay in the request, to be reported with the rest.
-func (rs *Runnables) judge(req request) (level policy.Level, _ error) {
+func (rs *runnables) judge(req request) (level policy.Level, _ error) {
 	var refusal error
 	able := false
 	for _, host := range req.hosts {
@@ -119,7 +119,7 @@ func (rs *Runnables) judge(req request) (level policy.Level, _ error) {
 }
 
 // runOn runs a request on one host, unless it is now found to need more than the level that was allowed.
-func (rs *Runnables) runOn(ctx context.Context, req request, host string, allowed policy.Level) (hosts.Output, error) {
+func (rs *runnables) runOn(ctx context.Context, req request, host string, allowed policy.Level) (hosts.Output, error) {
 	c, err := rs.command(ctx, req, host, allowed)
 	if err != nil {
 		return hosts.Output{}, fmt.Errorf("not run: %w", err)
@@ -136,7 +136,7 @@ type remote struct {
 	passwords []string
 }
 
-func (rs *Runnables) command(ctx context.Context, req request, host string, allowed policy.Level) (c remote, _ error) {
+func (rs *runnables) command(ctx context.Context, req request, host string, allowed policy.Level) (c remote, _ error) {
 	if err := disabled(rs.Settings.Current(), host, req.entry.name); err != nil {
 		return c, err
 	}
@@ -183,7 +183,7 @@ func (rs *Runnables) command(ctx context.Context, req request, host string, allo
 }
 
 // run runs a request on all of its hosts at once. Its only error says that an outcome is unknown.
-func (rs *Runnables) run(ctx context.Context, by tool.Call, req request, allowed policy.Level) (tool.Result, error) {
+func (rs *runnables) run(ctx context.Context, by tool.Call, req request, allowed policy.Level) (tool.Result, error) {
 	results := hosts.Each(ctx, rs.Hosts, by, req.hosts, func(ctx context.Context, host string) (hosts.Output, error) {
 		return rs.runOn(ctx, req, host, allowed)
 	})

@@ -10,6 +10,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/automation/job"
 	"github.com/squadplane/squad/plane/internal/base/broadcast"
 	"github.com/squadplane/squad/plane/internal/base/store"
+	"github.com/squadplane/squad/plane/internal/base/tasks"
 	"github.com/squadplane/squad/plane/internal/core/agent"
 	"github.com/squadplane/squad/plane/internal/core/feature"
 	"github.com/squadplane/squad/plane/internal/core/policy"
@@ -30,42 +31,34 @@ type Deps struct {
 	Secrets  *secret.Vault
 	Agents   *agent.Registry
 	Gate     *tool.Gate
-	Hosts    *hosts.Fleet
+	Hosts    *hosts.Hosts
 	Jobs     *job.Runner
 }
 
-// Runnables is every host's runnables.
-type Runnables struct {
+// runnables is every host's runnables.
+type runnables struct {
 	Deps
 
-	life context.Context
-	end  context.CancelCauseFunc
-	work sync.WaitGroup
+	tasks *tasks.Group
 	// due fires when a job's run may be able to begin.
 	due broadcast.Signal
 
-	mu      sync.Mutex
-	shelves map[string]*shelf
-	// offers are by the hosts that an agent has, and hold for the settings in offered.
+	mu    sync.Mutex
+	cache map[string]*cached
+	// offers caches an offer for each set of hosts, and is valid for the settings in offered.
 	offers  map[string]*offer
 	offered *squadv1.Settings
-	// outside holds what runs outside turns, for squad stop.
-	outside map[*task]bool
-}
-
-type task struct {
-	agent string
-	stop  context.CancelCauseFunc
+	// stoppers ends what runs outside turns, for `squad stop`. The values are the agents.
+	stoppers map[*context.CancelCauseFunc]string
 }
 
 // New returns the runnables' tools and commands, and lets jobs run a runnable.
 func New(deps Deps) feature.Feature {
-	rs := &Runnables{Deps: deps, shelves: map[string]*shelf{}, outside: map[*task]bool{}}
-	rs.life, rs.end = context.WithCancelCause(context.Background())
+	rs := &runnables{Deps: deps, tasks: tasks.New(), cache: map[string]*cached{}, stoppers: map[*context.CancelCauseFunc]string{}}
 	rs.Settings.Check(rs.checkSettings)
 	rs.Settings.OnChange(rs.forgetRemoved)
 	rs.Secrets.InUse(rs.secrets)
-	rs.Hosts.OnConnect(func(_ context.Context, host string) { rs.discover(host) })
+	rs.Hosts.OnConnect(func(host string) { rs.discover(host) })
 	rs.handleJobs()
 	return feature.Feature{
 		Sources: []tool.Source{
@@ -78,48 +71,30 @@ func New(deps Deps) feature.Feature {
 				Items:   func(agent string) []search.Item { return rs.offer(agent).items },
 			}),
 		},
-		Commands: rs.Commands(), Hooks: feature.Hooks{Ready: rs.ready, Stop: rs.stop}, Loop: rs.Run, Close: rs.Close,
+		Commands: rs.commands(), Hooks: feature.Hooks{Ready: rs.ready, Stop: rs.stop}, Loop: rs.loop, Close: rs.tasks.Close,
 	}
-}
-
-// Close ends what is running, while the connections are still there to do it.
-func (rs *Runnables) Close() {
-	rs.mu.Lock()
-	rs.end(tool.ErrSuspended)
-	rs.mu.Unlock()
-	rs.work.Wait()
-}
-
-// goLocked runs fn where Close waits for it, and reports false if that has begun.
-func (rs *Runnables) goLocked(fn func()) bool {
-	if rs.life.Err() != nil {
-		return false
-	}
-	rs.work.Go(fn)
-	return true
 }
 
 // stoppable returns a context that stopping the agent ends, until done is called.
-func (rs *Runnables) stoppable(parent context.Context, agent string) (_ context.Context, done func()) {
+func (rs *runnables) stoppable(parent context.Context, agent string) (_ context.Context, done func()) {
 	ctx, stop := context.WithCancelCause(parent)
-	t := &task{agent, stop}
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
-	rs.outside[t] = true
+	rs.stoppers[&stop] = agent
 	return ctx, func() {
 		rs.mu.Lock()
 		defer rs.mu.Unlock()
-		delete(rs.outside, t)
+		delete(rs.stoppers, &stop)
 		stop(nil)
 	}
 }
 
-func (rs *Runnables) stop(agent string) (had bool) {
+func (rs *runnables) stop(agent string) (had bool) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
-	for t := range rs.outside {
-		if t.agent == agent {
-			t.stop(errStopped)
+	for stop, owner := range rs.stoppers {
+		if owner == agent {
+			(*stop)(errStopped)
 			had = true
 		}
 	}

@@ -161,8 +161,8 @@ func propertyOf(a runspec.Arg) property {
 
 func hints(a runspec.Arg) string {
 	var parts []string
-	add := func(holds bool, part string) {
-		if holds {
+	add := func(applies bool, part string) {
+		if applies {
 			parts = append(parts, strings.TrimSuffix(part, ".")+".")
 		}
 	}

@@ -30,7 +30,7 @@ func secretFor(s *squadv1.Settings, host, runnable, arg string) (found string) {
 	return found
 }
 
-func (rs *Runnables) secrets() []string {
+func (rs *runnables) secrets() []string {
 	return slices.Collect(maps.Keys(rs.Settings.Current().GetRunnables().GetPasswords()))
 }
 
@@ -56,7 +56,7 @@ func checkGlob(glob string) error {
 	return nil
 }
 
-func (rs *Runnables) checkSettings(next *squadv1.Settings) error {
+func (rs *runnables) checkSettings(next *squadv1.Settings) error {
 	before := rs.Settings.Current().GetRunnables()
 	// A name that was good when it was written does not keep its host from being removed.
 	checkHosts := func(key string, names, old []string) error {

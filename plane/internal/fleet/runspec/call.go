@@ -65,7 +65,7 @@ func (r *Runnable) Prepare(command string, given Values, stored func(arg string)
 	}
 	call := &Call{Runnable: r, Command: c, Level: c.Level}
 	for _, a := range c.Args {
-		if a.Type == Password && stored(a.Name) && (a.Required || !c.rivalled(a.Name, supplied)) {
+		if a.Type == Password && stored(a.Name) && (a.Required || !c.excluded(a.Name, supplied)) {
 			supplied[a.Name], call.Passwords = true, append(call.Passwords, a)
 		}
 		switch {
@@ -92,8 +92,8 @@ func (r *Runnable) Prepare(command string, given Values, stored func(arg string)
 // Demanded says whether a caller has to give a value.
 func (a Arg) Demanded() bool { return a.Required && !a.OnHost && len(a.Default) == 0 }
 
-// rivalled says whether an argument is ruled out by one that was supplied.
-func (c Command) rivalled(name string, supplied map[string]bool) bool {
+// excluded says whether an argument is ruled out by one that was supplied.
+func (c Command) excluded(name string, supplied map[string]bool) bool {
 	return slices.ContainsFunc(c.Groups, func(g Group) bool {
 		return g.AtMostOne && slices.Contains(g.Args, name) && slices.ContainsFunc(g.Args, func(other string) bool { return supplied[other] })
 	})

@@ -21,7 +21,7 @@ const (
 
 // Host is what reading one install needs to know of its machine.
 type Host struct {
-	// Bin is the folder that holds runspec. Python says that it holds an interpreter too.
+	// Bin is the folder that runspec is in. Python says that it has an interpreter too.
 	Bin    string
 	Python bool
 	// Name is the machine's own, User the account that logs in, and Owner that of the install.

@@ -39,10 +39,10 @@ type reader struct {
 // scope is what a command takes from the tables around it.
 type scope struct {
 	depth int
-	// file holds the table, and includes counts the files on the way to it.
+	// file is the one that the table is in, and includes counts the files on the way to it.
 	file     string
 	includes int
-	// shared holds the shared-args in reach, nearest first.
+	// shared has the shared-args in reach, nearest first.
 	shared []Table
 	become Become
 }

@@ -178,7 +178,7 @@ func TestCalls(t *testing.T) {
 		{"go", `{"user":"bob\n"}`, "does not match"},
 		{"go", `{"user":"abcdefghi"}`, "more than 8"},
 		{"go", `{"region":"a\u0000"}`, "NUL"},
-		{"go", `{"region":"` + strings.Repeat("'", MaxValues) + `"}`, "over 120 KiB"},
+		{"go", `{"region":"` + strings.Repeat("'", maxValues) + `"}`, "over 120 KiB"},
 		{"go", `{"token":"hunter2"}`, "stored secret"},
 		{"go", `{"dry":true,"force":true}`, "cannot be given together"},
 		{"go", `{"tidy":true}`, "tidy needs user"},

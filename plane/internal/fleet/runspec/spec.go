@@ -15,13 +15,13 @@ import (
 // Runnable is one program of one install on one host.
 type Runnable struct {
 	Command
-	// Bin is the folder that holds it, beside runspec itself.
+	// Bin is the folder that it is in, beside runspec itself.
 	Bin string `json:"bin"`
 	// Inherits is false under Node, whose subcommands take no arguments from above.
 	Inherits bool `json:"inherits,omitempty"`
 	// Hidden keeps it from agents.
 	Hidden bool `json:"hidden,omitempty"`
-	// Python says that Bin holds an interpreter.
+	// Python says that Bin has an interpreter.
 	Python bool `json:"python,omitempty"`
 }
 
@@ -55,7 +55,7 @@ const (
 	Rest     = "rest"
 )
 
-// Arg is an argument. Its values are kept as the text that a command line would hold.
+// Arg is an argument. Its values are kept as text, as on a command line.
 type Arg struct {
 	Name        string   `json:"name"`
 	Type        string   `json:"type"`

@@ -25,18 +25,18 @@ import (
 const (
 	// Prefix goes before the name of an argument that a caller's own, such as host, would hide.
 	Prefix = search.Shadowed
-	// MaxValues stays under what Linux takes as one argument.
-	MaxValues = 120 << 10
+	// maxValues stays under what Linux takes as one argument.
+	maxValues = 120 << 10
 	matchTime = 250 * time.Millisecond
 )
 
 var (
 	wholeNumber = regexp.MustCompile(`^[-+]?\d+$`)
 	decimal     = regexp.MustCompile(`^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$`)
-	truths      = map[string]string{"true": "true", "yes": "true", "on": "true", "false": "false", "no": "false", "off": "false"}
+	booleans    = map[string]string{"true": "true", "yes": "true", "on": "true", "false": "false", "no": "false", "off": "false"}
 )
 
-// Values holds a call's arguments by name, as text.
+// Values is a call's arguments by name, as text.
 type Values map[string][]string
 
 // ReadValues reads a JSON object. Numbers keep their spelling, and null is no value.
@@ -125,8 +125,8 @@ func (args Args) Check(given Values) (Values, error) {
 			return nil, fmt.Errorf("%s takes one value", a.Name)
 		}
 		for _, value := range given[name] {
-			if size += len(a.Name) + len(value) + 1; size > MaxValues {
-				return nil, fmt.Errorf("the arguments have over %d KiB; put the rest in a file", MaxValues>>10)
+			if size += len(a.Name) + len(value) + 1; size > maxValues {
+				return nil, fmt.Errorf("the arguments have over %d KiB; put the rest in a file", maxValues>>10)
 			}
 			value, err := a.Check(value)
 			if err != nil {
@@ -151,7 +151,7 @@ func (args Args) hint(typed string) string {
 	return show.Hint(typed, names)
 }
 
-// Check returns one value as it is passed on, if it fits. Only a truth's spelling changes.
+// Check returns one value as it is passed on, if it fits. Only a boolean's spelling changes.
 func (a Arg) Check(value string) (string, error) {
 	shown := fmt.Sprintf("%.80q", value)
 	if a.Type == Password {
@@ -164,7 +164,7 @@ func (a Arg) Check(value string) (string, error) {
 	case strings.Contains(value, "\x00"):
 		return "", errors.New("a value cannot hold a NUL byte")
 	case a.Type == Flag || a.Type == Bool:
-		if truth := truths[strings.ToLower(value)]; truth != "" {
+		if truth := booleans[strings.ToLower(value)]; truth != "" {
 			return truth, nil
 		}
 		return "", fmt.Errorf("%s is neither true nor false", shown)

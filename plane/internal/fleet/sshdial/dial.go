@@ -15,7 +15,7 @@ import (
 	planedial "github.com/squadplane/squad/proto/dial"
 )
 
-// pipeGrace is how long a program's children may hold its output open after it has ended.
+// pipeGrace is how long a program's children may keep its output open after it has ended.
 const pipeGrace = time.Second
 
 // ErrUnreachable marks a failure that may pass by itself, unlike a refused key or login.

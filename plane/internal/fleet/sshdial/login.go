@@ -26,7 +26,7 @@ type Login struct {
 type keyring struct {
 	login   Login
 	signers []ssh.Signer
-	// tried words each thing offered or passed over, for a refusal.
+	// tried describes each way that was offered or passed over, for the error if the login is refused.
 	tried []string
 }
 
@@ -45,14 +45,14 @@ func (k *keyring) methods(ctx context.Context, r *Route) (methods []ssh.AuthMeth
 		}
 	case login.Password == "":
 		// Servers allow few tries, so the keys that the config names go first.
-		held := agentKeys(ctx, r.agent)
+		inAgent := agentKeys(ctx, r.agent)
 		for _, file := range r.identities {
-			if err := k.addFile(file, r, held); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			if err := k.addFile(file, r, inAgent); err != nil && !errors.Is(err, fs.ErrNotExist) {
 				k.tried = append(k.tried, "not "+err.Error())
 			}
 		}
-		if !r.identitiesOnly && len(held) > 0 {
-			k.signers, k.tried = append(k.signers, held...), append(k.tried, "ssh-agent")
+		if !r.identitiesOnly && len(inAgent) > 0 {
+			k.signers, k.tried = append(k.signers, inAgent...), append(k.tried, "ssh-agent")
 		}
 	}
 	if len(k.signers) > 0 {
@@ -86,14 +86,14 @@ func agentKeys(ctx context.Context, socket string) []ssh.Signer {
 	return signers
 }
 
-// addFile adds a key file, with its certificates. One that the agent holds needs no passphrase.
-func (k *keyring) addFile(file string, r *Route, held []ssh.Signer) error {
+// addFile adds a key file, with its certificates. One that ssh-agent has needs no passphrase.
+func (k *keyring) addFile(file string, r *Route, inAgent []ssh.Signer) error {
 	var signer ssh.Signer
 	public := readPublic(strings.TrimSuffix(file, ".pub") + ".pub")
-	if i := slices.IndexFunc(held, func(s ssh.Signer) bool {
+	if i := slices.IndexFunc(inAgent, func(s ssh.Signer) bool {
 		return public != nil && bytes.Equal(s.PublicKey().Marshal(), public.Marshal())
 	}); i >= 0 {
-		signer = held[i]
+		signer = inAgent[i]
 	} else {
 		content, err := os.ReadFile(file)
 		if err != nil {

@@ -1,5 +1,5 @@
 // Package sshdial opens SSH connections as the operator's own ssh would: by their SSH config, their
-// keys and their known_hosts. It has no buckets.
+// keys and their known_hosts.
 package sshdial
 
 import (
@@ -14,10 +14,8 @@ import (
 	"os/exec"
 	"os/user"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/squadplane/squad/plane/internal/base/text"
 )
@@ -27,11 +25,12 @@ type Destination struct{ User, Host, Port string }
 
 // Nothing in these can be taken for an option of ssh, or for syntax in a ProxyCommand.
 var (
-	legalHost = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\w:][\w.:+/-]{0,252}$`) })
-	legalUser = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(\w[\w.@+-]{0,254})?$`) })
+	legalHost = text.Pattern(`^[\w:][\w.:+/-]*$`, 253)
+	legalUser = text.Pattern(`^(\w[\w.@+-]*)?$`, 255)
 )
 
-// Parse reads [ssh://][user@]host[:port]. Its error leaves the input out, which may hold a password.
+// Parse reads [ssh://][user@]host[:port]. Its error leaves the input out, which may contain a
+// password.
 func Parse(typed string) (d Destination, _ error) {
 	d.Host = strings.TrimPrefix(strings.TrimSpace(typed), "ssh://")
 	if at := strings.LastIndex(d.Host, "@"); at >= 0 {
@@ -47,7 +46,7 @@ func Parse(typed string) (d Destination, _ error) {
 	switch {
 	case strings.Contains(d.User, ":"):
 		return d, errors.New("leave the password out; store it with `squad key set`, and name it as the host's password")
-	case !legalHost().MatchString(d.Host) || !legalUser().MatchString(d.User):
+	case !legalHost(d.Host) || !legalUser(d.User):
 		return d, errors.New("it is not [user@]host[:port]")
 	}
 	return d, nil

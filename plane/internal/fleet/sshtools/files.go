@@ -50,12 +50,8 @@ func (k kit) listTool() *tool.Tool {
 		AlwaysAsks: outsideReadPaths,
 		EffectsOf:  func(_ policy.Turn, a listArgs) policy.Effects { return k.readEffects(a.Host, a.Path) },
 		Run: func(ctx context.Context, call tool.Call, a listArgs) (tool.Result, error) {
-			return k.each(ctx, call, []string{a.Host}, func(t *transfer, host string) (p part, err error) {
-				err = k.reading(t, host, a.Path, call.Approved || call.Standing, func(c *sftp.Client, name string) (err error) {
-					p, err = list(t.ctx, c, name, a.Pattern)
-					return err
-				})
-				return p, err
+			return k.each(ctx, call, []string{a.Host}, func(t *transfer, host string) error {
+				return k.reading(t, host, a.Path, call.Approved || call.Standing, func(c *sftp.Client, name string) error { return list(t, c, name, a.Pattern) })
 			})
 		},
 	})
@@ -73,12 +69,9 @@ func (k kit) downloadTool() *tool.Tool {
 		AlwaysAsks: outsideReadPaths,
 		EffectsOf:  func(_ policy.Turn, a downloadArgs) policy.Effects { return k.readEffects(a.Host, a.Path) },
 		Run: func(ctx context.Context, call tool.Call, a downloadArgs) (tool.Result, error) {
-			return k.each(ctx, call, []string{a.Host}, func(t *transfer, host string) (p part, err error) {
-				err = k.fromHost(t, host, a.Path, call.Approved || call.Standing, func(f file) (err error) {
-					p, err = k.toSandbox(t, call.Agent, cmp.Or(a.To, "downloads/"+host+"/"), f)
-					return err
-				})
-				return p, err
+			return k.each(ctx, call, []string{a.Host}, func(t *transfer, host string) error {
+				to := cmp.Or(a.To, "downloads/"+host+"/")
+				return k.fromHost(t, host, a.Path, call.Approved || call.Standing, func(f file) error { return k.toSandbox(t, call.Agent, to, f) })
 			})
 		},
 	})
@@ -111,14 +104,10 @@ func (k kit) relayTool() *tool.Tool {
 			if failed := k.Hosts.ConnectAll(ctx, call, a.Host, a.ToHost); len(failed) > 0 {
 				return tool.Result{Source: a.Host + " and " + a.ToHost}, errors.Join(failed...)
 			}
-			return k.each(ctx, call, []string{a.ToHost}, func(t *transfer, host string) (p part, err error) {
-				err = k.fromHost(t, a.Host, a.Path, true, func(f file) error {
-					return k.Hosts.SFTP(t.ctx, host, func(c *sftp.Client) (err error) {
-						p, err = toHost(t, c, a.To, a.Overwrite, f)
-						return err
-					})
+			return k.each(ctx, call, []string{a.ToHost}, func(t *transfer, host string) error {
+				return k.fromHost(t, a.Host, a.Path, true, func(f file) error {
+					return k.Hosts.SFTP(t.ctx, host, func(c *sftp.Client) error { return toHost(t, c, a.To, a.Overwrite, f) })
 				})
-				return p, err
 			})
 		},
 	})
@@ -150,11 +139,8 @@ func within(p string, roots []string) bool {
 const outsideReadPaths = "a path outside the host's read_paths"
 
 func (k kit) readEffects(host, p string) policy.Effects {
-	effects := policy.Effects{Hosts: []string{host}}
-	if !within(onHost(p), k.Hosts.Host(host).GetReadPaths()) {
-		effects.Least = policy.Confirm
-	}
-	return effects
+	outside := !within(onHost(p), k.Hosts.Host(host).GetReadPaths())
+	return policy.Effects{Hosts: []string{host}}.And(policy.ConfirmIf(outside))
 }
 
 // reading calls fn with the path to read. Unless anywhere is set, that is where the path really

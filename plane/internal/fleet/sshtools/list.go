@@ -19,17 +19,17 @@ const (
 	listPatience = time.Minute
 )
 
-func list(ctx context.Context, c *sftp.Client, name, pattern string) (part, error) {
+func list(t *transfer, c *sftp.Client, name, pattern string) error {
 	info, err := c.Stat(name)
 	if err != nil {
-		return part{}, about(name, err)
+		return about(name, err)
 	}
 	entries := []fs.FileInfo{info}
 	if info.IsDir() {
-		ctx, cancel := context.WithTimeout(ctx, listPatience)
+		ctx, cancel := context.WithTimeout(t.ctx, listPatience)
 		defer cancel()
 		if entries, err = c.ReadDirContext(ctx, name); err != nil {
-			return part{}, about(name, err)
+			return about(name, err)
 		}
 	}
 	entries = slices.DeleteFunc(entries, func(e fs.FileInfo) bool {
@@ -48,9 +48,9 @@ func list(ctx context.Context, c *sftp.Client, name, pattern string) (part, erro
 		}
 		fmt.Fprintf(&rows, "%s %10d %s %s\n", e.Mode(), e.Size(), e.ModTime().UTC().Format("2006-01-02T15:04Z"), shown)
 	}
-	p := part{body: rows.String(), verdict: fmt.Sprint(len(entries), " in all")}
+	t.result = part{body: rows.String(), verdict: fmt.Sprint(len(entries), " in all")}
 	if len(entries) > maxListed {
-		p.verdict += fmt.Sprintf(", of which these are the first %d; narrow it with pattern", maxListed)
+		t.result.verdict += fmt.Sprintf(", of which these are the first %d; narrow it with pattern", maxListed)
 	}
-	return p, nil
+	return nil
 }

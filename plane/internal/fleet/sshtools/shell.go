@@ -32,7 +32,8 @@ type shellArgs struct {
 
 func shellOn(h *squadv1.HostSettings) bool { return h == nil || h.Shell == nil || h.GetShell() }
 
-// changesHosts are the effects of a tool that can change a host. No setting spares it the card.
+// changesHosts are the effects of a tool that can change a host. It needs a card whatever its
+// level.
 var changesHosts = policy.Effects{Reads: policy.Hosts, Acts: true, Least: policy.Confirm}
 
 func (k kit) shellTool() *tool.Tool {

@@ -38,34 +38,34 @@ type transfer struct {
 	ctx   context.Context
 	alive func()
 	say   func(line string)
+	// result is set by the step that completes the transfer.
+	result part
 }
 
-// watched runs a transfer, and ends it if nothing moves for the fleet's time limit.
-func (k kit) watched(ctx context.Context, say func(line string), fn func(*transfer) error) error {
+// watched runs a transfer, and ends it if nothing moves for fleet.timeout.
+func (k kit) watched(ctx context.Context, say func(line string), fn func(*transfer) error) (part, error) {
 	limit := k.Hosts.Timeout()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	stall := time.AfterFunc(limit, func() { cancel(fmt.Errorf("nothing moved for %s", limit)) })
 	defer stall.Stop()
-	err := fn(&transfer{ctx: ctx, alive: func() { stall.Reset(limit) }, say: say})
+	t := &transfer{ctx: ctx, alive: func() { stall.Reset(limit) }, say: say}
+	err := fn(t)
 	if err != nil && !errors.Is(err, tool.ErrOutcomeUnknown) {
 		err = cmp.Or(context.Cause(ctx), err)
 	}
-	return err
+	return t.result, err
 }
 
-func (k kit) each(ctx context.Context, call tool.Call, hostNames []string, fn func(t *transfer, host string) (part, error)) (tool.Result, error) {
+// each runs a transfer for every host at once, and reports their results.
+func (k kit) each(ctx context.Context, call tool.Call, hostNames []string, fn func(t *transfer, host string) error) (tool.Result, error) {
 	say := teller(call)
-	return report(hosts.Each(ctx, k.Hosts, call, hostNames, func(ctx context.Context, host string) (p part, err error) {
-		err = k.watched(ctx, func(line string) { say(host + ": " + line) }, func(t *transfer) (err error) {
-			p, err = fn(t, host)
-			return err
-		})
-		return p, err
+	return report(hosts.Each(ctx, k.Hosts, call, hostNames, func(ctx context.Context, host string) (part, error) {
+		return k.watched(ctx, func(line string) { say(host + ": " + line) }, func(t *transfer) error { return fn(t, host) })
 	}))
 }
 
-// file is one on its way. Reading gives exactly size bytes, or an error.
+// file is a file that is being copied. Reading gives exactly size bytes, or an error.
 type file struct {
 	io.Reader
 	name string
@@ -101,7 +101,7 @@ func (p *progress) Read(b []byte) (int, error) {
 		p.told = time.Now()
 		p.t.say(fmt.Sprintf("%s of %s (%d%%)", units.BytesSize(float64(p.done)), units.BytesSize(float64(p.size)), 100*p.done/p.size))
 	}
-	// Not as any kind of EOF, which the SFTP client takes for the proper end.
+	// This must not be an EOF, which the SFTP client takes for the proper end.
 	if p.done < p.size && (errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)) {
 		err = fmt.Errorf("the file ended after %d of its %d bytes", p.done, p.size)
 	}
@@ -189,12 +189,14 @@ func saved(f file, name string) part {
 	return part{verdict: fmt.Sprintf("wrote %d bytes to %s", f.size, name)}
 }
 
-// toSandbox leaves it to the guest to put the file under its name only once it is whole.
-func (k kit) toSandbox(t *transfer, agent, to string, f file) (part, error) {
+// toSandbox writes a file in the agent's sandbox, where it appears under its name only once it is
+// whole.
+func (k kit) toSandbox(t *transfer, agent, to string, f file) error {
 	if strings.HasSuffix(to, "/") {
 		to += f.name
 	}
-	return saved(f, to), k.Boxes.Files(agent).WriteFrom(t.ctx, to, f)
+	t.result = saved(f, to)
+	return k.Boxes.Files(agent).WriteFrom(t.ctx, to, f)
 }
 
 // destination returns the file that to stands for, past a folder or a link, and what is there now.
@@ -218,21 +220,21 @@ func destination(c *sftp.Client, to, base string) (name string, old fs.FileInfo,
 }
 
 // toHost writes beside the destination, and renames once all is on disk.
-func toHost(t *transfer, c *sftp.Client, to string, overwrite bool, f file) (part, error) {
+func toHost(t *transfer, c *sftp.Client, to string, overwrite bool, f file) error {
 	name, old, err := destination(c, to, f.name)
 	if err != nil {
-		return part{}, err
+		return err
 	} else if old != nil && !overwrite {
-		return part{}, fault.Exists.New("%s exists; set overwrite to replace it", name)
+		return fault.Exists.New("%s exists; set overwrite to replace it", name)
 	}
 	temp := path.Join(path.Dir(name), ".squad-"+rand.Text()+".part")
 	out, err := c.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL)
 	if err != nil {
-		return part{}, about("cannot write in "+path.Dir(name), err)
+		return about("cannot write in "+path.Dir(name), err)
 	}
 	if err = cmp.Or(fill(c, out, f, old), out.Close(), context.Cause(t.ctx)); err != nil {
 		_ = c.Remove(temp) // it stays if the host is gone, under a name that nothing uses
-		return part{}, about(name, err)
+		return about(name, err)
 	}
 	rename := c.Rename // which refuses a file that has appeared meanwhile
 	if old != nil {
@@ -240,11 +242,12 @@ func toHost(t *transfer, c *sftp.Client, to string, overwrite bool, f file) (par
 	}
 	if err := rename(temp, name); err != nil {
 		if c.Remove(temp) != nil {
-			return part{}, fmt.Errorf("%w: %w", tool.ErrOutcomeUnknown, about(name, err))
+			return fmt.Errorf("%w: %w", tool.ErrOutcomeUnknown, about(name, err))
 		}
-		return part{}, about(name, err)
+		return about(name, err)
 	}
-	return saved(f, name), nil
+	t.result = saved(f, name)
+	return nil
 }
 
 // fill gives a file the owner and mode of the one that it replaces, or else its source's mode under

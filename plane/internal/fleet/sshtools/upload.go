@@ -55,7 +55,7 @@ func (k kit) pinUpload(ctx context.Context, agent string, a uploadArgs) (_ uploa
 // copyOut writes a file of the agent's to w, and returns what it was.
 func (k kit) copyOut(ctx context.Context, agent, path string, w io.Writer) (f file, c content, err error) {
 	hash := sha256.New()
-	err = k.watched(ctx, func(string) {}, func(t *transfer) error {
+	_, err = k.watched(ctx, func(string) {}, func(t *transfer) error {
 		return k.fromSandbox(t, agent, path, func(source file) (err error) {
 			f = source
 			c.Size, err = io.Copy(io.MultiWriter(w, hash), source)
@@ -83,14 +83,11 @@ func (k kit) upload(ctx context.Context, call tool.Call, a uploadArgs) (tool.Res
 	if now != a.content {
 		return tool.Result{}, fault.Precondition.New("%s is no longer the file that was approved, so nothing was sent; call again to ask about it as it is now", a.Path)
 	}
-	return k.each(ctx, call, a.Hosts, func(t *transfer, host string) (p part, err error) {
-		err = k.Hosts.SFTP(t.ctx, host, func(c *sftp.Client) error {
-			f, err := t.file(io.NewSectionReader(kept, 0, now.Size), source.name, now.Size, source.mode)
-			if err == nil {
-				p, err = toHost(t, c, a.To, a.Overwrite, f)
-			}
+	return k.each(ctx, call, a.Hosts, func(t *transfer, host string) error {
+		f, err := t.file(io.NewSectionReader(kept, 0, now.Size), source.name, now.Size, source.mode)
+		if err != nil {
 			return err
-		})
-		return p, err
+		}
+		return k.Hosts.SFTP(t.ctx, host, func(c *sftp.Client) error { return toHost(t, c, a.To, a.Overwrite, f) })
 	})
 }

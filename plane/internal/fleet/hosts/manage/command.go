@@ -13,8 +13,8 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/base/redact"
 	"github.com/squadplane/squad/plane/internal/core/command"
-	"github.com/squadplane/squad/plane/internal/core/policy"
-	"github.com/squadplane/squad/plane/internal/core/tool"
+	"github.com/squadplane/squad/plane/internal/core/secret"
+	"github.com/squadplane/squad/plane/internal/core/settings"
 	"github.com/squadplane/squad/plane/internal/fleet/hosts"
 	"github.com/squadplane/squad/proto/show"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
@@ -24,16 +24,12 @@ const help = `/hosts add NAME [USER@HOST[:PORT]] [OPTION=VALUE …] adds one and
 /hosts set NAME OPTION=VALUE … changes one; the options are %s
 /hosts give|take|check|rm NAME…, /hosts group|profile NAME MEMBER…, /hosts import (from the SSH config)`
 
-func verbs() []string {
-	return []string{"add", "set", "give", "take", "check", "group", "profile", "import", "rm"}
-}
+var verbs = []string{"add", "set", "give", "take", "check", "group", "profile", "import", "rm"}
 
-func optionNames() []string {
-	return []string{"ssh", "runspec", "group", "description", "identity_file", "key", "passphrase", "password", "jump", "shell", "read"}
-}
+var optionNames = []string{"ssh", "runspec", "group", "description", "identity_file", "key", "passphrase", "password", "jump", "shell", "read"}
 
-// Command returns /hosts.
-func (m *Manager) Command() command.Command {
+// command returns /hosts.
+func (m *manager) command() command.Command {
 	return command.Command{
 		Name: "hosts", Usage: "[add|set|give|take|check|group|profile|import|rm …]", Summary: "the SSH hosts it reaches, and the others",
 		Run: m.run, Complete: m.complete, Mask: mask,
@@ -46,16 +42,15 @@ func (m *Manager) Command() command.Command {
 	}
 }
 
-func (m *Manager) run(ctx context.Context, c command.Call) (string, error) {
-	names := strings.Fields(strings.ReplaceAll(tidy(c.Rest), ",", " "))
-	names = names[min(1, len(names)):]
+func (m *manager) run(ctx context.Context, c command.Call) (string, error) {
+	names := strings.Fields(strings.ReplaceAll(tidy(c.AfterVerb()), ",", " "))
 	change := m.Settings.Update
 	switch verb := c.Arg(0); {
 	case verb == "" || verb == "list" || verb == "ls":
 		return m.overview(c.Agent), nil
 	case verb == "check":
-		hosts, err := m.named(names)
-		return m.verdict(ctx, tool.Call{Turn: policy.Turn{Agent: c.Agent}}, hosts...), err
+		hostNames, err := m.named(names)
+		return m.verdict(ctx, hosts.By(c.Agent), hostNames...), err
 	case verb == "import" && len(names) > 0:
 		return "", fault.Invalid.New("/hosts import reads the plane's SSH config; for a file, run `squad hosts import FILE`")
 	case verb == "import":
@@ -69,8 +64,8 @@ func (m *Manager) run(ctx context.Context, c command.Call) (string, error) {
 		if err := change(give(c.Agent, names...)); err != nil {
 			return "", err
 		}
-		hosts, _ := m.named(names) // an empty group has none
-		return join(fmt.Sprintf("%s holds %s.", c.Agent, strings.Join(names, ", ")), m.verdict(ctx, tool.Call{Turn: policy.Turn{Agent: c.Agent}}, hosts...)), nil
+		hostNames, _ := m.named(names) // an empty group has none
+		return join(fmt.Sprintf("%s holds %s.", c.Agent, strings.Join(names, ", ")), m.verdict(ctx, hosts.By(c.Agent), hostNames...)), nil
 	case verb == "take":
 		return fmt.Sprintf("%s no longer holds %s.", c.Agent, strings.Join(names, ", ")), change(take(c.Agent, names...))
 	case verb == "rm":
@@ -83,9 +78,9 @@ func (m *Manager) run(ctx context.Context, c command.Call) (string, error) {
 	case (verb == "group" || verb == "profile") && len(names) > 1:
 		return fmt.Sprintf("The %s %s is %s.", verb, names[0], strings.Join(names[1:], ", ")), change(func(next *squadv1.Settings) error {
 			if verb == "group" {
-				entry(&next.Groups, names[0]).Hosts = names[1:]
+				settings.Entry(&next.Groups, names[0]).Hosts = names[1:]
 			} else {
-				entry(&next.Profiles, names[0]).Hosts = names[1:]
+				settings.Entry(&next.Profiles, names[0]).Hosts = names[1:]
 			}
 			return nil
 		})
@@ -95,27 +90,22 @@ func (m *Manager) run(ctx context.Context, c command.Call) (string, error) {
 
 func join(parts ...string) string { return strings.Join(without(parts, ""), "\n") }
 
-func (m *Manager) overview(agent string) string {
+func (m *manager) overview(agent string) string {
 	s := m.Settings.Current()
-	holding := func(held bool) string {
-		if held {
-			return "held"
-		}
-		return "not held"
-	}
+	label := map[bool]string{true: "held", false: "not held"}
 	var rows []string
 	for _, h := range m.Hosts.Views(m.Hosts.Given(hosts.Operator)) {
-		rows = append(rows, strings.Join([]string{h.GetName(), holding(slices.Contains(h.GetHolders(), agent)), h.GetSummary(), cmp.Or(h.GetSettings().GetSsh(), h.GetName())}, "\t"))
+		rows = append(rows, strings.Join([]string{h.GetName(), label[slices.Contains(h.GetHolders(), agent)], h.GetSummary(), cmp.Or(h.GetSettings().GetSsh(), h.GetName())}, "\t"))
 	}
 	for _, name := range hosts.Names(s)[len(s.GetHosts()):] {
 		members := slices.Concat(s.GetGroups()[name].GetHosts(), s.GetProfiles()[name].GetHosts())
-		rows = append(rows, strings.Join([]string{name, holding(slices.Contains(hosts.Holders(s, name), agent)), hosts.Kind(s, name), strings.Join(members, ", ")}, "\t"))
+		rows = append(rows, strings.Join([]string{name, label[slices.Contains(hosts.AgentsWith(s, name), agent)], hosts.Kind(s, name), strings.Join(members, ", ")}, "\t"))
 	}
-	return join(cmp.Or(command.Columns(rows), "There are no hosts yet."), fmt.Sprintf(help, strings.Join(optionNames(), ", ")))
+	return join(cmp.Or(command.Columns(rows), "There are no hosts yet."), fmt.Sprintf(help, strings.Join(optionNames, ", ")))
 }
 
 // save is add and set.
-func (m *Manager) save(ctx context.Context, c command.Call) (string, error) {
+func (m *manager) save(ctx context.Context, c command.Call) (string, error) {
 	words, err := shlex.Split(c.Rest)
 	if err != nil || len(words) < 2 {
 		return "", fault.Invalid.New("a quote is left open")
@@ -139,8 +129,8 @@ func (m *Manager) save(ctx context.Context, c command.Call) (string, error) {
 		values := map[string][]string{}
 		for _, word := range options {
 			option, value, paired := strings.Cut(word, "=")
-			if option = tidy(option); !paired || !slices.Contains(optionNames(), option) {
-				return fault.Invalid.New("write OPTION=VALUE, with one of %s", strings.Join(optionNames(), ", "))
+			if option = tidy(option); !paired || !slices.Contains(optionNames, option) {
+				return fault.Invalid.New("write OPTION=VALUE, with one of %s", strings.Join(optionNames, ", "))
 			}
 			values[option] = append(values[option], value)
 			if err := set(next, name, option, strings.Join(values[option], ",")); err != nil {
@@ -152,7 +142,7 @@ func (m *Manager) save(ctx context.Context, c command.Call) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return m.verdict(ctx, tool.Call{Turn: policy.Turn{Agent: c.Agent}}, name), nil
+	return m.verdict(ctx, hosts.By(c.Agent), name), nil
 }
 
 // set gives a host's option a value, or with none returns it to its default.
@@ -181,7 +171,7 @@ func set(next *squadv1.Settings, name, option, value string) error {
 	return nil
 }
 
-func (m *Manager) needSecret(host string, h *squadv1.HostSettings) error {
+func (m *manager) needSecret(host string, h *squadv1.HostSettings) error {
 	missing := func(name string) bool {
 		return name != "" && m.Secrets.Source(name) == squadv1.SecretSource_SECRET_SOURCE_UNSPECIFIED
 	}
@@ -200,7 +190,7 @@ func (m *Manager) needSecret(host string, h *squadv1.HostSettings) error {
 func mask(c command.Call) string {
 	for i, word := range c.Args {
 		option, value, _ := strings.Cut(word, "=")
-		credential := slices.Contains([]string{"key", "passphrase", "password"}, tidy(option)) && !hosts.SecretName(value)
+		credential := slices.Contains([]string{"key", "passphrase", "password"}, tidy(option)) && !secret.IsName(value)
 		if user, _, at := strings.Cut(strings.Replace(word, "ssh://", "", 1), "@"); credential || at && strings.Contains(user, ":") {
 			return strings.Join(append(slices.Clone(c.Args[:i]), redact.Mark), " ")
 		}
@@ -208,11 +198,11 @@ func mask(c command.Call) string {
 	return c.Rest
 }
 
-func (m *Manager) complete(c command.Call) (list []*squadv1.Completion) {
+func (m *manager) complete(c command.Call) (list []*squadv1.Completion) {
 	s := m.Settings.Current()
 	switch verb := c.Arg(0); {
 	case verb == "":
-		return command.Words(verbs()...)
+		return command.Words(verbs...)
 	case verb == "take":
 		return command.Words(s.GetAgents()[c.Agent].GetHosts()...)
 	case verb == "add" || verb == "import" || verb == "set" && len(c.Args) > 1:

@@ -16,6 +16,7 @@ import (
 
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/base/text"
+	"github.com/squadplane/squad/plane/internal/core/settings"
 	"github.com/squadplane/squad/plane/internal/fleet/hosts"
 	"github.com/squadplane/squad/plane/internal/fleet/sshdial"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
@@ -34,7 +35,7 @@ type listed struct {
 	IdentityFile string   `toml:"identityFile"`
 }
 
-// importer lays hosts into the settings, and notes what it could not keep as given.
+// importer adds hosts to the settings, and notes what it could not keep as given.
 type importer struct {
 	next *squadv1.Settings
 	done *squadv1.ImportHostsResponse
@@ -49,7 +50,7 @@ func (im *importer) note(format string, args ...any) {
 	}
 }
 
-func (m *Manager) importFile(saved []byte, agent string) (*squadv1.ImportHostsResponse, error) {
+func (m *manager) importFile(saved []byte, agent string) (*squadv1.ImportHostsResponse, error) {
 	if len(saved) > maxImport {
 		return nil, fault.Invalid.New("the file has %d bytes, and the limit is 1 MiB", len(saved))
 	}
@@ -77,12 +78,12 @@ func (m *Manager) importFile(saved []byte, agent string) (*squadv1.ImportHostsRe
 	if len(file.Hosts) == 0 {
 		return nil, fault.Invalid.New("the file has no [[host]] entry; squad's own settings go in with `squad config apply`")
 	}
-	return m.lay(file.Hosts, agent, notes)
+	return m.importHosts(file.Hosts, agent, notes)
 }
 
 // importAliases adds each alias by its name alone, so that the SSH config stays the one place for
 // its address and keys.
-func (m *Manager) importAliases(ctx context.Context, agent string) (*squadv1.ImportHostsResponse, error) {
+func (m *manager) importAliases(ctx context.Context, agent string) (*squadv1.ImportHostsResponse, error) {
 	setting := m.Settings.Current().GetFleet().GetSshConfig()
 	aliases, err := sshdial.Aliases(sshdial.ConfigFile(setting))
 	if err != nil {
@@ -104,10 +105,10 @@ func (m *Manager) importAliases(ctx context.Context, agent string) (*squadv1.Imp
 	if len(hosts) == 0 {
 		return nil, fault.NotFound.New("%s has no Host line with a plain name", sshdial.ConfigFile(setting))
 	}
-	return m.lay(hosts, agent, notes)
+	return m.importHosts(hosts, agent, notes)
 }
 
-func (m *Manager) lay(hosts []listed, agent string, notes []string) (*squadv1.ImportHostsResponse, error) {
+func (m *manager) importHosts(hosts []listed, agent string, notes []string) (*squadv1.ImportHostsResponse, error) {
 	im := &importer{done: &squadv1.ImportHostsResponse{Notes: notes}, labels: map[string]string{}, noted: map[string]bool{}}
 	return im.done, m.Settings.Update(func(next *squadv1.Settings) (err error) {
 		im.next = next
@@ -188,8 +189,8 @@ func (im *importer) host(h listed) (string, error) {
 			host.RunspecPaths = with(host.RunspecPaths, p)
 		}
 	}
-	entry(&im.next.Hosts, name)
-	im.next.Hosts[name], im.done.Names = host, append(im.done.Names, name)
+	settings.Put(&im.next.Hosts, name, host)
+	im.done.Names = append(im.done.Names, name)
 	return name, nil
 }
 
@@ -203,7 +204,7 @@ func (im *importer) join(host string, h listed) error {
 		if err != nil {
 			return err
 		}
-		group := entry(&im.next.Groups, name)
+		group := settings.Entry(&im.next.Groups, name)
 		group.Hosts = with(group.Hosts, host)
 	}
 	for _, label := range h.Profiles {
@@ -211,7 +212,7 @@ func (im *importer) join(host string, h listed) error {
 		if err != nil {
 			return err
 		}
-		profile := entry(&im.next.Profiles, name)
+		profile := settings.Entry(&im.next.Profiles, name)
 		profile.Hosts = with(profile.Hosts, host)
 	}
 	return nil

@@ -1,5 +1,5 @@
-// Package manage changes which SSH hosts, groups and profiles there are, and who holds them: for
-// /hosts, HostService and the agent's manage_hosts and manage_groups. It has no buckets.
+// Package manage changes which SSH hosts, groups and profiles there are, and which agents have
+// them: for /hosts, HostService and the agent's manage_hosts and manage_groups.
 package manage
 
 import (
@@ -7,6 +7,8 @@ import (
 	"context"
 	"slices"
 	"strings"
+
+	"google.golang.org/grpc"
 
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/core/agent"
@@ -25,19 +27,25 @@ type Deps struct {
 	Settings *settings.Store
 	Secrets  *secret.Vault
 	Agents   *agent.Registry
-	Hosts    *hosts.Fleet
+	Hosts    *hosts.Hosts
 }
 
-// Manager edits the hosts' settings.
-type Manager struct {
+// manager edits the hosts' settings.
+type manager struct {
 	squadv1.UnimplementedHostServiceServer
 	Deps
 }
 
 // New returns the tools, the command and the service that manage hosts.
 func New(deps Deps) feature.Feature {
-	m := &Manager{Deps: deps}
-	return feature.Feature{Tools: m.Tools(), Commands: []command.Command{m.Command()}, Service: m.Register}
+	m := &manager{Deps: deps}
+	return feature.Feature{
+		Tools: []*tool.Tool{
+			newTool(m, "host", "List your SSH hosts, or add, update or remove one. Only the operator sets credentials.", m.listHosts, m.editHost),
+			newTool(m, "group", "List the groups of your SSH hosts, or add, update or remove one.", m.listGroups, m.editGroup),
+		},
+		Commands: []command.Command{m.command()}, Service: func(g *grpc.Server) { squadv1.RegisterHostServiceServer(g, m) },
+	}
 }
 
 // edit is a change to the settings.
@@ -56,17 +64,6 @@ func with(list []string, name string) []string {
 	return append(list, name)
 }
 
-// entry returns a table's entry, adding it if need be.
-func entry[T any](table *map[string]*T, name string) *T {
-	if *table == nil {
-		*table = map[string]*T{}
-	}
-	if (*table)[name] == nil {
-		(*table)[name] = new(T)
-	}
-	return (*table)[name]
-}
-
 func known(s *squadv1.Settings, name string) error {
 	if hosts.Kind(s, name) == "" {
 		return fault.NotFound.New("there is no host, group or profile called %.80q; %s", name, show.Hint(name, hosts.Names(s)))
@@ -78,7 +75,7 @@ func known(s *squadv1.Settings, name string) error {
 func place(next *squadv1.Settings, host string, groups []string) {
 	wanted := map[string]bool{}
 	for _, name := range groups {
-		group := entry(&next.Groups, tidy(name))
+		group := settings.Entry(&next.Groups, tidy(name))
 		group.Hosts, wanted[tidy(name)] = with(group.Hosts, host), true
 	}
 	for name, group := range next.GetGroups() {
@@ -93,14 +90,13 @@ func add(name string, host *squadv1.HostSettings, groups []string, agent string,
 		if kind := hosts.Kind(next, name); kind != "" && (kind != "host" || !replace) {
 			return fault.Exists.New("there is a %s called %s already; pick another name", kind, name)
 		}
-		entry(&next.Hosts, name)
-		next.Hosts[name] = cmp.Or(host, &squadv1.HostSettings{})
+		settings.Put(&next.Hosts, name, cmp.Or(host, &squadv1.HostSettings{}))
 		place(next, name, groups)
 		return give(agent, name)(next)
 	}
 }
 
-// give does nothing without an agent.
+// give gives an agent hosts, groups or profiles. With no agent it does nothing.
 func give(agent string, names ...string) edit {
 	return func(next *squadv1.Settings) error {
 		for _, name := range names {
@@ -114,19 +110,20 @@ func give(agent string, names ...string) edit {
 	}
 }
 
-// take refuses to leave an agent reaching a host that it seems to have lost.
+// take takes hosts, groups or profiles from an agent. It refuses if the agent would still reach one
+// another way.
 func take(agent string, names ...string) edit {
 	return func(next *squadv1.Settings) error {
 		own := settings.Overrides(next, agent)
-		held := slices.Clone(own.Hosts)
+		given := slices.Clone(own.Hosts)
 		for _, name := range names {
 			own.Hosts = without(own.Hosts, name)
 		}
 		for _, name := range names {
-			if slices.Contains(hosts.Holders(next, name), agent) {
-				return fault.Precondition.New("%s would still reach %s through a group or profile; it holds %s", agent, name, strings.Join(held, ", "))
-			} else if !slices.Contains(held, name) {
-				return fault.NotFound.New("%s does not hold %.80q; %s", agent, name, show.Hint(name, held))
+			if slices.Contains(hosts.AgentsWith(next, name), agent) {
+				return fault.Precondition.New("%s would still reach %s through a group or profile; it holds %s", agent, name, strings.Join(given, ", "))
+			} else if !slices.Contains(given, name) {
+				return fault.NotFound.New("%s does not hold %.80q; %s", agent, name, show.Hint(name, given))
 			}
 		}
 		return nil
@@ -168,13 +165,13 @@ func remove(name string) edit {
 
 // check connects to hosts now. Keys that are not trusted become one card of the agent's, if there
 // is one.
-func (m *Manager) check(ctx context.Context, by tool.Call, hosts []string) []*squadv1.Host {
+func (m *manager) check(ctx context.Context, by tool.Call, hosts []string) []*squadv1.Host {
 	m.Hosts.ConnectAll(ctx, by, hosts...)
 	return m.Hosts.Views(hosts)
 }
 
-// verdict checks hosts, and words how each stands.
-func (m *Manager) verdict(ctx context.Context, by tool.Call, hostNames ...string) string {
+// verdict checks hosts, and describes the state of each.
+func (m *manager) verdict(ctx context.Context, by tool.Call, hostNames ...string) string {
 	var lines []string
 	for _, view := range m.check(ctx, by, hostNames) {
 		lines = append(lines, view.GetName()+": "+cmp.Or(view.GetProblem(), view.GetSummary()))

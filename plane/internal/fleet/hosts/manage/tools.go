@@ -3,7 +3,6 @@ package manage
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -13,7 +12,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/squadplane/squad/plane/internal/base/fault"
+	"github.com/squadplane/squad/plane/internal/base/text"
 	"github.com/squadplane/squad/plane/internal/core/policy"
+	"github.com/squadplane/squad/plane/internal/core/settings"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/internal/fleet/hosts"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
@@ -43,15 +44,8 @@ type groupArgs struct {
 	Hosts       *[]string `json:"hosts,omitempty" jsonschema:"All its hosts"`
 }
 
-// Tools returns manage_hosts and manage_groups.
-func (m *Manager) Tools() []*tool.Tool {
-	return []*tool.Tool{
-		newTool(m, "host", "List your SSH hosts, or add, update or remove one. Only the operator sets credentials.", m.listHosts, m.editHost),
-		newTool(m, "group", "List the groups of your SSH hosts, or add, update or remove one.", m.listGroups, m.editGroup),
-	}
-}
-
-func newTool[A interface{ about() subject }](m *Manager, kind, description string, list func(agent string) string, change func(agent string, args A) edit) *tool.Tool {
+// newTool makes manage_hosts or manage_groups.
+func newTool[A interface{ about() subject }](m *manager, kind, description string, list func(agent string) string, change func(agent string, args A) edit) *tool.Tool {
 	// tried returns the settings as a call would leave them.
 	tried := func(agent string, args A) (*squadv1.Settings, error) {
 		next := proto.CloneOf(m.Settings.Current())
@@ -72,12 +66,7 @@ func newTool[A interface{ about() subject }](m *Manager, kind, description strin
 			_, err := tried(agent, args)
 			return args, err
 		},
-		EffectsOf: func(_ policy.Turn, args A) (e policy.Effects) {
-			if args.about().Action != "list" {
-				e.Least = policy.Confirm
-			}
-			return e
-		},
+		EffectsOf: func(_ policy.Turn, args A) policy.Effects { return policy.ConfirmIf(args.about().Action != "list") },
 		Question: func(t policy.Turn, args A) string {
 			agent, s := t.Agent, args.about()
 			if s.Action == "list" {
@@ -85,7 +74,7 @@ func newTool[A interface{ about() subject }](m *Manager, kind, description strin
 			}
 			next, _ := tried(agent, args) // it has passed Pin
 			question := fmt.Sprintf("%s the %s %s", s.Action, kind, s.Name)
-			others := without(slices.Concat(hosts.Holders(m.Settings.Current(), s.Name), hosts.Holders(next, s.Name)), agent)
+			others := without(slices.Concat(hosts.AgentsWith(m.Settings.Current(), s.Name), hosts.AgentsWith(next, s.Name)), agent)
 			if slices.Sort(others); len(others) > 0 {
 				question += ", also for " + strings.Join(slices.Compact(others), ", ")
 			}
@@ -107,8 +96,8 @@ func newTool[A interface{ about() subject }](m *Manager, kind, description strin
 	})
 }
 
-// exposed words the runnables' passwords that a change would send somewhere new, which a call's
-// arguments do not show: they go by a host's name or group.
+// exposed describes the runnables' passwords that a change would send to a new place. A call's
+// arguments do not show that, since passwords are assigned by host name or group.
 func exposed(now, next *squadv1.Settings) (said string) {
 	passwords := next.GetRunnables().GetPasswords()
 	for _, secret := range slices.Sorted(maps.Keys(passwords)) {
@@ -125,12 +114,7 @@ func exposed(now, next *squadv1.Settings) (said string) {
 	return said
 }
 
-func rows[T any](list []T) string {
-	encoded, _ := json.Marshal(append([]T{}, list...)) // plain structs of strings
-	return string(encoded)
-}
-
-func (m *Manager) listHosts(agent string) string {
+func (m *manager) listHosts(agent string) string {
 	type row struct {
 		Name         string   `json:"name"`
 		SSH          string   `json:"ssh"`
@@ -140,16 +124,16 @@ func (m *Manager) listHosts(agent string) string {
 		RunspecPaths []string `json:"runspec_paths,omitempty"`
 		Description  string   `json:"description,omitempty"`
 	}
-	var list []row
+	list := []row{}
 	for _, h := range m.Hosts.Views(m.Hosts.Given(agent)) {
 		s := h.GetSettings()
 		list = append(list, row{h.GetName(), cmp.Or(s.GetSsh(), h.GetName()), h.GetSummary(), h.GetProblem(), h.GetGroups(), s.GetRunspecPaths(), s.GetDescription()})
 	}
-	return rows(list)
+	return text.JSON(list)
 }
 
 // groups are those that an agent can name, and the empty ones.
-func (m *Manager) groups(agent string) map[string][]string {
+func (m *manager) groups(agent string) map[string][]string {
 	groups := m.Hosts.Groups(agent)
 	for name, group := range m.Settings.Current().GetGroups() {
 		if len(group.GetHosts()) == 0 {
@@ -159,29 +143,29 @@ func (m *Manager) groups(agent string) map[string][]string {
 	return groups
 }
 
-func (m *Manager) listGroups(agent string) string {
+func (m *manager) listGroups(agent string) string {
 	type row struct {
 		Name        string   `json:"name"`
 		Hosts       []string `json:"hosts"`
 		Description string   `json:"description,omitempty"`
 	}
-	var list []row
+	list := []row{}
 	groups := m.groups(agent)
 	for _, name := range slices.Sorted(maps.Keys(groups)) {
 		list = append(list, row{name, groups[name], m.Settings.Current().GetGroups()[name].GetDescription()})
 	}
-	return rows(list)
+	return text.JSON(list)
 }
 
-func (m *Manager) editHost(agent string, a hostArgs) edit {
+func (m *manager) editHost(agent string, a hostArgs) edit {
 	return func(next *squadv1.Settings) error {
-		name, held := a.about().Name, m.Hosts.Given(agent)
+		name, given := a.about().Name, m.Hosts.Given(agent)
 		switch {
 		case a.Action == "add":
 			if err := add(name, nil, nil, agent, false)(next); err != nil {
 				return err
 			}
-		case !slices.Contains(held, name):
+		case !slices.Contains(given, name):
 			return fault.NotFound.New("you have no host called %.80q", name)
 		case a.Action == "remove":
 			return remove(name)(next)
@@ -192,7 +176,7 @@ func (m *Manager) editHost(agent string, a hostArgs) edit {
 			return fault.Refused.New("%s is sent a stored password, so only the operator changes where it is", name)
 		}
 		for _, hop := range hosts.Hops(a.Jump) {
-			if hosts.Kind(next, hop) == "host" && !slices.Contains(held, hop) {
+			if hosts.Kind(next, hop) == "host" && !slices.Contains(given, hop) {
 				return fault.NotFound.New("you have no host called %s to go through", hop)
 			}
 		}
@@ -207,9 +191,9 @@ func (m *Manager) editHost(agent string, a hostArgs) edit {
 	}
 }
 
-func (m *Manager) editGroup(agent string, a groupArgs) edit {
+func (m *manager) editGroup(agent string, a groupArgs) edit {
 	return func(next *squadv1.Settings) error {
-		name, held := a.about().Name, m.Hosts.Given(agent)
+		name, given := a.about().Name, m.Hosts.Given(agent)
 		seen, there := m.groups(agent)[name]
 		// The members that the agent does not reach are not its to change.
 		unseen := slices.DeleteFunc(slices.Clone(next.GetGroups()[name].GetHosts()), func(host string) bool { return slices.Contains(seen, host) })
@@ -223,13 +207,13 @@ func (m *Manager) editGroup(agent string, a groupArgs) edit {
 		case a.Action == "remove":
 			return remove(name)(next)
 		}
-		group := entry(&next.Groups, name)
+		group := settings.Entry(&next.Groups, name)
 		if group.Description = cmp.Or(optional(a.Description), group.Description); a.Hosts == nil {
 			return nil
 		}
 		group.Hosts = unseen
 		for _, host := range *a.Hosts {
-			if !slices.Contains(held, tidy(host)) {
+			if !slices.Contains(given, tidy(host)) {
 				return fault.NotFound.New("you have no host called %.80q", host)
 			}
 			group.Hosts = with(group.Hosts, tidy(host))

@@ -1,5 +1,5 @@
-// Package sshtools gives an agent that holds SSH hosts its tools for them: a shell command, and
-// files to and from them. It has no buckets.
+// Package sshtools gives an agent that has SSH hosts its tools for them: a shell command, and files
+// to and from them.
 package sshtools
 
 import (
@@ -27,7 +27,7 @@ type Deps struct {
 	Dir      string
 	Settings *settings.Store
 	Boxes    *sandboxes.Boxes
-	Hosts    *hosts.Fleet
+	Hosts    *hosts.Hosts
 }
 
 type kit struct {
@@ -44,7 +44,8 @@ func New(deps Deps) feature.Feature {
 	}
 }
 
-// section leaves out how the hosts stand, which would change the prompt at every outage.
+// section lists an agent's hosts. It leaves out their state, which would change the prompt at every
+// outage.
 func (k kit) section(_ *store.Tx, agent string) (string, error) {
 	given := k.Hosts.Given(agent)
 	if len(given) == 0 {
@@ -79,7 +80,7 @@ type part struct {
 	failed        bool
 }
 
-// report words a call's results. With several hosts, their text is indented, so that none can
+// report formats a call's results. With several hosts, their text is indented, so that none can
 // pass for another.
 func report(results []hosts.Result[part]) (tool.Result, error) {
 	var hostNames, failed []string

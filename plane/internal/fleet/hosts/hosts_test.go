@@ -24,12 +24,12 @@ import (
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
-// fixture is a fleet with a home of its own.
+// fixture is the hosts, with a home of its own.
 type fixture struct {
-	*hosts.Fleet
+	*hosts.Hosts
 	t    *testing.T
 	home *sshd.Client
-	// woken has what the fleet said to agents.
+	// woken has what was said to agents.
 	woken []inbox.Event
 }
 
@@ -44,7 +44,7 @@ func start(t *testing.T) *fixture {
 	_, err = core.Agents.Create("scout", nil)
 	planetest.Must(t, err)
 	p := &fixture{t: t, home: home}
-	p.Fleet = hosts.New(hosts.Deps{DB: db, Settings: core.Settings, Secrets: core.Secrets, Agents: core.Agents, Log: core.Log, Desk: core.Desk, Turns: p})
+	p.Hosts = hosts.New(hosts.Deps{DB: db, Settings: core.Settings, Secrets: core.Secrets, Agents: core.Agents, Log: core.Log, Desk: core.Desk, Turns: p})
 	t.Cleanup(func() {
 		p.Close()
 		core.Close()
@@ -164,7 +164,7 @@ func TestAStopSignalsThroughKillAs(t *testing.T) {
 func TestOneConnectionServesManyCommandsAndComesBack(t *testing.T) {
 	p := start(t)
 	connected := make(chan string, 8)
-	p.OnConnect(func(_ context.Context, host string) { connected <- host })
+	p.OnConnect(func(host string) { connected <- host })
 	server := p.host("web", "MaxSessions 3")
 	var all sync.WaitGroup
 	for i := range 24 {
@@ -186,7 +186,7 @@ func TestOneConnectionServesManyCommandsAndComesBack(t *testing.T) {
 	}
 	<-connected
 
-	// A host that an agent holds comes back with nobody asking.
+	// A host that is given to an agent is redialled with nobody asking.
 	p.configure("agents.scout.hosts = ['web']")
 	p.Start()
 	server.Drop()
@@ -201,7 +201,7 @@ func TestDeadAndHungHostsDelayNobodyPastTheTimeout(t *testing.T) {
 	p.host("hung").Silence(true)
 	p.configure("agents.scout.hosts = ['web', 'dead', 'hung']")
 	timeouts := map[string]time.Duration{"hung": 100 * time.Millisecond}
-	results := hosts.Each(t.Context(), p.Fleet, tool.Call{Turn: policy.Turn{Agent: "scout"}}, []string{"hung", "dead", "web"}, func(ctx context.Context, host string) (hosts.Output, error) {
+	results := hosts.Each(t.Context(), p.Hosts, tool.Call{Turn: policy.Turn{Agent: "scout"}}, []string{"hung", "dead", "web"}, func(ctx context.Context, host string) (hosts.Output, error) {
 		return p.Run(ctx, host, hosts.Command{Line: "echo up", Timeout: timeouts[host]})
 	})
 	planetest.Contains(t, fmt.Sprint(results[0].Err), "not run: timed out")
