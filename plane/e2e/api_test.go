@@ -82,7 +82,7 @@ func TestAConversationIsWatchedWithNoGapOrRepeat(t *testing.T) {
 	p.Squad("new", "scout")
 	p.Configure("models.scripted.context_tokens = 10_000_000\ndefault_limit_usd = inf")
 	ctx, conversations := t.Context(), squadv1.NewConversationServiceClient(p.Conn)
-	// This one is never read, and holds nothing up.
+	// This one is never read, and delays nobody.
 	ok(conversations.WatchConversation(ctx, &squadv1.WatchConversationRequest{}))
 
 	var cursor *squadv1.Cursor

@@ -68,16 +68,16 @@ func TestConnectInstallsOnAServerAndUpdatesIt(t *testing.T) {
 	p.Squad("new", "scout")
 	planetest.Contains(t, p.Squad("wake", "$ echo $((6 * 7))"), "result: 42")
 
-	port, _ := serveTaken(t)
-	p.Squad("sh", "--", "bash", "-c", `setsid python3 -c "$0" "$1" >/dev/null 2>&1 & until (: </dev/tcp/127.0.0.1/$1) 2>/dev/null; do sleep 0.05; done`, serveInside, port)
+	port, _ := portsTaken(t)
+	p.Squad("sh", "--", "bash", "-c", `setsid python3 -c "$0" "$1" >/dev/null 2>&1 & until (: </dev/tcp/127.0.0.1/$1) 2>/dev/null; do sleep 0.05; done`, portsInside, port)
 	p.Begin(nil, "serve", port).Await("moved, because")
 	local := regexp.MustCompile(`http://scout\.localhost:(\d+)`).FindStringSubmatch(p.Squad("do", "/serve", port))[1]
-	served := func() bool { return strings.HasPrefix(serveGet(t, local), "200 OK hello") }
+	served := func() bool { return strings.HasPrefix(portsGet(t, local), "200 OK hello") }
 	if n := server.Connections(); n != 1 || !served() {
-		t.Errorf("%d ssh connections, and the port gives %s", n, serveGet(t, local))
+		t.Errorf("%d ssh connections, and the port gives %s", n, portsGet(t, local))
 	}
 
-	// The link drops. Nothing may ask for the passphrase until a command is typed.
+	// The connection drops. Nothing may ask for the passphrase until a command is typed.
 	console := consoletest.Open(t, p, 100, 30).See("result: 42")
 	server.Drop()
 	plane := consoletest.Client(t, p)
@@ -100,7 +100,7 @@ func TestConnectInstallsOnAServerAndUpdatesIt(t *testing.T) {
 	planetest.Contains(t, waiting.Wait().Stdout, "result: went on")
 	planetest.Eventually(t, "the server from before the update", served)
 
-	// A backup crosses the same link, both ways.
+	// A backup crosses the same connection, both ways.
 	file := filepath.Join(t.TempDir(), "far.tar.gz")
 	p.Squad("backup", file)
 	p.Squad("rm", "scout", "--purge", "--yes")

@@ -17,8 +17,8 @@ import (
 )
 
 // recipe says a prompt, to which the model makes the calls, each given as "TOOL JSON". It approves
-// one card for each text in cards, which that card must hold, and returns the calls' results.
-func (f *runnableFleet) recipe(prompt string, cards []string, calls ...string) string {
+// one card for each text in cards, which that card must contain, and returns the calls' results.
+func (f *runnableRig) recipe(prompt string, cards []string, calls ...string) string {
 	f.t.Helper()
 	var replies []fakemodel.Response
 	for _, call := range calls {
@@ -39,7 +39,7 @@ func (f *runnableFleet) recipe(prompt string, cards []string, calls ...string) s
 
 func TestCookbook(t *testing.T) {
 	t.Parallel()
-	f := startRunnableFleet(t)
+	f := startRunnableRig(t)
 	for _, host := range []string{"web-02", "app-01", "app-02"} {
 		f.add(host)
 	}

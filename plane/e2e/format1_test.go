@@ -54,8 +54,8 @@ func TestAFormat1StoreShowsWhatItHeldAndCarriesOn(t *testing.T) {
 		t.Errorf("the answer went to %d", sent.Chat)
 	}
 	p.Squad("approve", p.AwaitCard("clerk").GetId())
-	teamAwait(t, p.Plane, "clerk", "today (UTC)")
-	teamAwait(t, p.Plane, "clerk", "QUEUED-MESSAGE")
+	notesAwait(t, p.Plane, "clerk", "today (UTC)")
+	notesAwait(t, p.Plane, "clerk", "QUEUED-MESSAGE")
 	planetest.Contains(t, p.Squad("do", "clerk", "/trigger show nap"), "outcome is unknown")
 }
 

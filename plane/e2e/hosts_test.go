@@ -32,7 +32,7 @@ func hostFile(t *testing.T, server *sshd.Server, name, content string) string {
 	return path
 }
 
-func hostHolds(t *testing.T, server *sshd.Server, name, want string) {
+func hostHas(t *testing.T, server *sshd.Server, name, want string) {
 	t.Helper()
 	if got, err := os.ReadFile(filepath.Join(server.Home, name)); err != nil || string(got) != want {
 		t.Errorf("%s holds %d bytes, %.100q, and not %.100q: %v", name, len(got), got, want, err)
@@ -134,7 +134,7 @@ func TestOneCardRunsACommandOnTheHostsThatItLists(t *testing.T) {
 	})
 	planetest.Contains(t, said, "2 of 3 hosts succeeded. Failed: dead", "dead: not run", "web-01: exit 0\n  it's 81%", "web-02: exit 0")
 	planetest.Lacks(t, said, "operator edited")
-	hostHolds(t, servers["web-02"], "ran", "a 'b'\n")
+	hostHas(t, servers["web-02"], "ran", "a 'b'\n")
 	if _, err := os.Stat(filepath.Join(servers["late"].Home, "ran")); err == nil {
 		t.Error("it ran on a host that the card did not list")
 	}
@@ -192,10 +192,10 @@ func TestFilesMoveBetweenTheWorkspaceAndHosts(t *testing.T) {
 	old := hostFile(t, other, "incident.md", "mine")
 	upload := `{"path":"incident.md","hosts":["app"],"to":"~/","overwrite":%t}`
 	planetest.Contains(t, scout.approved("upload_file", fmt.Sprintf(upload, false), nil), "app-01: wrote 11 bytes", "exists; set overwrite")
-	hostHolds(t, other, "incident.md", "mine")
+	hostHas(t, other, "incident.md", "mine")
 	before, _ := os.Stat(old)
 	planetest.Contains(t, scout.approved("upload_file", fmt.Sprintf(upload, true), nil), "2 of 2")
-	hostHolds(t, other, "incident.md", "# Incident\n")
+	hostHas(t, other, "incident.md", "# Incident\n")
 	if after, _ := os.Stat(old); after.Mode() != before.Mode() {
 		t.Errorf("its mode went from %v to %v", before.Mode(), after.Mode())
 	}
@@ -203,7 +203,7 @@ func TestFilesMoveBetweenTheWorkspaceAndHosts(t *testing.T) {
 	relay := `{"host":"app-01","path":%q,"to_host":"app-02","to":"incident.md","overwrite":true}`
 	planetest.Contains(t, scout.approved("relay_file", fmt.Sprintf(relay, log), nil), "wrote 3200010 bytes")
 	whole := strings.Repeat("timeout\n", 400_000) + "disk full\n"
-	hostHolds(t, other, "incident.md", whole)
+	hostHas(t, other, "incident.md", whole)
 
 	// A source that goes away halfway leaves the old file, and nothing beside it: on a host, and in
 	// the workspace.
@@ -218,7 +218,7 @@ func TestFilesMoveBetweenTheWorkspaceAndHosts(t *testing.T) {
 	planetest.Eventually(t, "the transfer to begin", func() bool { return len(parts()) > 0 })
 	app.Drop()
 	planetest.Lacks(t, run.Wait().Stdout, "wrote")
-	if hostHolds(t, other, "incident.md", whole); len(parts()) > 0 {
+	if hostHas(t, other, "incident.md", whole); len(parts()) > 0 {
 		t.Errorf("left behind: %v", parts())
 	}
 	planetest.Must(t, os.Rename(huge, log))
@@ -245,6 +245,6 @@ func TestAnUploadSendsWhatItsCardShowedOrNothing(t *testing.T) {
 		t.Error("the host got the file")
 	}
 	planetest.Contains(t, scout.approved("upload_file", upload, func(*squadv1.Approval) { p.Restart(syscall.SIGKILL) }), "wrote 5 bytes")
-	hostHolds(t, app, "deploy.sh", "evil\n")
+	hostHas(t, app, "deploy.sh", "evil\n")
 	planetest.Contains(t, scout.call("upload_file", `{"path":"missing","hosts":["app"],"to":"~/"}`), "Not run")
 }

@@ -34,8 +34,8 @@ const runnableSudo = "#!/bin/sh\necho \"$*\" >>\"${0%/*}/sudo.log\"; shift 3; ex
 
 var buildRunspec sync.Mutex
 
-// runnableFleet is a plane with the agent scout, and hosts behind real OpenSSH servers.
-type runnableFleet struct {
+// runnableRig is a plane with the agent scout, and hosts behind real OpenSSH servers.
+type runnableRig struct {
 	*planetest.Plane
 	t       *testing.T
 	dir     string
@@ -43,8 +43,8 @@ type runnableFleet struct {
 	servers map[string]*sshd.Server
 }
 
-func startRunnableFleet(t *testing.T, options ...planetest.Option) *runnableFleet {
-	f := &runnableFleet{t: t, dir: t.TempDir(), client: sshd.Home(t), servers: map[string]*sshd.Server{}}
+func startRunnableRig(t *testing.T, options ...planetest.Option) *runnableRig {
+	f := &runnableRig{t: t, dir: t.TempDir(), client: sshd.Home(t), servers: map[string]*sshd.Server{}}
 	f.Plane = planetest.Start(t, planetest.Obey, append(options, planetest.Env(f.client.Env()...))...)
 	buildRunspec.Lock()
 	defer buildRunspec.Unlock()
@@ -56,21 +56,21 @@ func startRunnableFleet(t *testing.T, options ...planetest.Option) *runnableFlee
 	return f
 }
 
-func (f *runnableFleet) path(host, name string) string {
+func (f *runnableRig) path(host, name string) string {
 	return filepath.Join(f.dir, host, "ops", name)
 }
 
-func (f *runnableFleet) read(host, name string) string {
+func (f *runnableRig) read(host, name string) string {
 	content, _ := os.ReadFile(f.path(host, name))
 	return string(content)
 }
 
-func (f *runnableFleet) write(host, name, content string) {
+func (f *runnableRig) write(host, name, content string) {
 	planetest.Must(f.t, os.WriteFile(f.path(host, name), []byte(content), 0o755))
 }
 
 // install starts a host with the runnables, after replacing pairs of texts in their runspec.toml.
-func (f *runnableFleet) install(host string, edits ...string) *sshd.Server {
+func (f *runnableRig) install(host string, edits ...string) *sshd.Server {
 	spec, err := os.ReadFile("testdata/runspec/ops.toml")
 	planetest.Must(f.t, err)
 	planetest.Must(f.t, os.MkdirAll(f.path(host, "bin"), 0o755))
@@ -84,26 +84,26 @@ func (f *runnableFleet) install(host string, edits ...string) *sshd.Server {
 }
 
 // add is install for a host that the plane is told of.
-func (f *runnableFleet) add(host string, edits ...string) {
+func (f *runnableRig) add(host string, edits ...string) {
 	f.Configure(fmt.Sprintf("[hosts.%s]\nssh = %q\nrunspec_paths = [%q]", host, f.install(host, edits...).Target, f.path(host, "bin/runspec")))
 }
 
 // call has the agent make a call that needs no card, and returns what the model was told.
-func (f *runnableFleet) call(tool, arguments string) string {
+func (f *runnableRig) call(tool, arguments string) string {
 	f.t.Helper()
 	f.Squad("wake", "call "+tool+" "+arguments)
 	return f.LastRequest().Last().Text
 }
 
 // ask says something that leads to a card.
-func (f *runnableFleet) ask(text string) *squadv1.Approval {
+func (f *runnableRig) ask(text string) *squadv1.Approval {
 	f.t.Helper()
 	f.Squad("wake", "--detach", text)
 	return f.AwaitCard("scout")
 }
 
 // approve says yes, and returns what the model was last told once the turn is over.
-func (f *runnableFleet) approve(card *squadv1.Approval, flags ...string) string {
+func (f *runnableRig) approve(card *squadv1.Approval, flags ...string) string {
 	f.t.Helper()
 	f.Squad(append([]string{"approve", card.GetId()}, flags...)...)
 	f.AwaitActivity("scout", squadv1.Activity_ACTIVITY_IDLE)
@@ -111,7 +111,7 @@ func (f *runnableFleet) approve(card *squadv1.Approval, flags ...string) string 
 }
 
 // await repeats a slash command until it prints text.
-func (f *runnableFleet) await(line, text string) {
+func (f *runnableRig) await(line, text string) {
 	f.t.Helper()
 	planetest.Eventually(f.t, line+" to say "+text, func() bool { return strings.Contains(f.Squad("do", line), text) })
 }

@@ -20,7 +20,7 @@ import (
 
 func TestRunnableLevelsArgumentsAndPasswords(t *testing.T) {
 	t.Parallel()
-	f := startRunnableFleet(t, planetest.NoDocker)
+	f := startRunnableRig(t, planetest.NoDocker)
 	f.add("web-01")
 	f.add("web-02", "[diagnostics]", "[diagnostics]\nautonomy = 'manual'", "[cert-check]", "[cert-check]\nautonomy = 'confirm'")
 	f.add("vault")
@@ -65,7 +65,7 @@ func TestRunnableLevelsArgumentsAndPasswords(t *testing.T) {
 		t.Errorf("it ran %q", ran)
 	}
 
-	// One host's confirm holds for the group, and the list that was approved is the list that runs.
+	// One host's confirm applies to the group, and the list that was approved is the list that runs.
 	f.Configure(`llm.tool_mode = "search"`)
 	planetest.Contains(t, f.call("search_runnables", `{"query":"certificate","group":"web"}`), "ops__cert-check", "web-01, web-02")
 	card = f.ask(`call run_runnable {"id":"ops__cert-check","host":"web","args":{"host":"example.com"}}`)
@@ -108,7 +108,7 @@ func TestRunnableLevelsArgumentsAndPasswords(t *testing.T) {
 
 func TestRunnableDenylist(t *testing.T) {
 	t.Parallel()
-	f := startRunnableFleet(t, planetest.NoDocker)
+	f := startRunnableRig(t, planetest.NoDocker)
 	for _, host := range []string{"new", "old", "away"} {
 		f.add(host)
 	}
@@ -137,7 +137,7 @@ func TestRunnableDenylist(t *testing.T) {
 
 func TestRunnableJobs(t *testing.T) {
 	t.Parallel()
-	f := startRunnableFleet(t, planetest.NoDocker)
+	f := startRunnableRig(t, planetest.NoDocker)
 	f.add("app")
 	f.Configure(`agents.scout.hosts = ["app"]` + "\n" + `webhooks.listen = "127.0.0.1:0"`)
 	f.Squad("do", "/runnables")

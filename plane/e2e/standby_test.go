@@ -10,7 +10,7 @@ import (
 	"github.com/squadplane/squad/proto/statedir"
 )
 
-func TestAHeldPlaneWaitsForItsRelease(t *testing.T) {
+func TestAPlaneOnStandbyWaitsForItsRelease(t *testing.T) {
 	t.Parallel()
 	p := planetest.Start(t, fakemodel.Sequence(fakemodel.Response{Hold: make(chan struct{})}, fakemodel.Say("late")), planetest.NoDocker)
 	p.Squad("new", "scout")

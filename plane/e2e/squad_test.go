@@ -14,13 +14,13 @@ import (
 	pb "github.com/squadplane/squad/proto/squad/v1"
 )
 
-// crewCall is a line of a playbook that calls a tool, with its arguments in pairs.
-func crewCall(tool string, pairs ...string) string {
+// squadCall is a line of a playbook that calls a tool, with its arguments in pairs.
+func squadCall(tool string, pairs ...string) string {
 	return fmt.Sprintf("call %s %s\n", tool, fakemodel.CallWith(tool, pairs...).Calls[0].Arguments)
 }
 
-// crewTurn returns what began the turn, and how many replies it has had.
-func crewTurn(r fakemodel.Request) (said string, step int) {
+// squadTurn returns what began the turn, and how many replies it has had.
+func squadTurn(r fakemodel.Request) (said string, step int) {
 	for i, m := range r.Messages {
 		switch {
 		case m.Role == fakemodel.Assistant:
@@ -34,9 +34,9 @@ func crewTurn(r fakemodel.Request) (said string, step int) {
 	return said, step
 }
 
-// crewPlaybook obeys one line of its message at each step, and then repeats the last result.
-func crewPlaybook(r fakemodel.Request) fakemodel.Response {
-	said, step := crewTurn(r)
+// squadPlaybook obeys one line of its message at each step, and then repeats the last result.
+func squadPlaybook(r fakemodel.Request) fakemodel.Response {
+	said, step := squadTurn(r)
 	lines := slices.DeleteFunc(strings.Split(said, "\n"), func(line string) bool {
 		return !strings.HasPrefix(line, "$ ") && !strings.HasPrefix(line, "call ")
 	})
@@ -49,17 +49,17 @@ func crewPlaybook(r fakemodel.Request) fakemodel.Response {
 	return fakemodel.Say("result: " + r.Last().Text)
 }
 
-var crewAsking = regexp.MustCompile(`asks you to review[^<]*<data-\w+ source="worker:(\S+)`)
+var squadAsking = regexp.MustCompile(`asks you to review[^<]*<data-\w+ source="worker:(\S+)`)
 
-// crewLead is an orchestrator that goes by what its tools tell it, in whatever order workers finish.
-func crewLead(r fakemodel.Request) fakemodel.Response {
-	said, step := crewTurn(r)
-	asking := crewAsking.FindStringSubmatch(said)
+// squadLead is an orchestrator that goes by what its tools tell it, in whatever order workers finish.
+func squadLead(r fakemodel.Request) fakemodel.Response {
+	said, step := squadTurn(r)
+	asking := squadAsking.FindStringSubmatch(said)
 	if asking == nil {
-		return crewPlaybook(r)
+		return squadPlaybook(r)
 	}
 	name, last := asking[1], r.Last().Text
-	again := "\n" + crewCall("request_review", "summary", "Done again.")
+	again := "\n" + squadCall("request_review", "summary", "Done again.")
 	switch {
 	case step == 0:
 		return fakemodel.CallWith("review_agent", "name", name)
@@ -79,23 +79,23 @@ func crewLead(r fakemodel.Request) fakemodel.Response {
 	return fakemodel.Say("result: " + last)
 }
 
-// crewGate is a command that waits for crewOpen, once crewAwait has seen it begin.
-func crewGate(name string) string {
+// squadGate is a command that waits for squadOpen, once squadAwait has seen it begin.
+func squadGate(name string) string {
 	return fmt.Sprintf("echo >>/tmp/%s-began; until [ -e /tmp/%[1]s-open ]; do sleep 0.05; done", name)
 }
 
-func crewAwait(t *testing.T, p *planetest.Plane, agent, gate string) {
+func squadAwait(t *testing.T, p *planetest.Plane, agent, gate string) {
 	t.Helper()
 	planetest.Eventually(t, agent+" to reach "+gate, func() bool { return p.Try("sh", agent, "--", "test", "-e", "/tmp/"+gate+"-began").Status == 0 })
 }
 
-func crewOpen(p *planetest.Plane, agent, gate string) { p.Sh(agent, "touch /tmp/"+gate+"-open") }
+func squadOpen(p *planetest.Plane, agent, gate string) { p.Sh(agent, "touch /tmp/"+gate+"-open") }
 
-func crewSee(t *testing.T, p *planetest.Plane, what string, holds func(*pb.Squad) bool) *pb.Squad {
+func squadSee(t *testing.T, p *planetest.Plane, what string, ready func(*pb.Squad) bool) *pb.Squad {
 	t.Helper()
 	planetest.Eventually(t, what, func() bool {
 		a := p.Agent("lead")
-		return holds(a.GetSquad()) && a.GetActivity() == pb.Activity_ACTIVITY_IDLE && a.GetQueued() == 0
+		return ready(a.GetSquad()) && a.GetActivity() == pb.Activity_ACTIVITY_IDLE && a.GetQueued() == 0
 	})
 	return p.Agent("lead").GetSquad()
 }
@@ -103,7 +103,7 @@ func crewSee(t *testing.T, p *planetest.Plane, what string, holds func(*pb.Squad
 func TestSquadEndsInOnePullRequest(t *testing.T) {
 	t.Parallel()
 	const name, token = "acme/widget", "token-5d1c9e7a3b"
-	p, github := planetest.Start(t, crewLead), fakegithub.Start(t, token)
+	p, github := planetest.Start(t, squadLead), fakegithub.Start(t, token)
 	url, base := github.Create(name), github.Git(name, "rev-parse", "main")
 	p.Squad("new", "lead")
 	planetest.Contains(t, p.Refused("do", "/squad", "start"), "holds no repository")
@@ -115,7 +115,7 @@ setup = "touch ~/built"
 check = %q
 [agents.lead.repos.widget]
 url = %q
-key = "GIT"`, github.CAFile, crewGate("check")+"; test -e ~/built && test -e CHANGES", url))
+key = "GIT"`, github.CAFile, squadGate("check")+"; test -e ~/built && test -e CHANGES", url))
 	p.Begin(strings.NewReader(token), "key", "set", "GIT").Wait()
 	planetest.Contains(t, p.Refused("do", "/squad", "start", "trunk"), "has no branch called trunk")
 	planetest.Contains(t, p.Squad("do", "/squad", "start"), "ceiling of $5.00 a day", "round 1: lead/round-1 → main")
@@ -123,26 +123,26 @@ key = "GIT"`, github.CAFile, crewGate("check")+"; test -e ~/built && test -e CHA
 	workers := []string{"lead-api", "lead-ui", "lead-docs"}
 	plan := ""
 	for part, work := range map[string]string{"api": "echo api >list.txt", "ui": "echo ui >list.txt", "docs": "echo draft >docs.txt"} {
-		plan += crewCall("spawn_agent", "name", part, "brief", "$ test -e ~/built && "+crewGate("work")+" && "+work+"\n"+
-			crewCall("request_review", "summary", "Too soon.")+"$ git add -A && git commit -qm "+part+"\n"+crewCall("request_review", "summary", "Did "+part+"."))
+		plan += squadCall("spawn_agent", "name", part, "brief", "$ test -e ~/built && "+squadGate("work")+" && "+work+"\n"+
+			squadCall("request_review", "summary", "Too soon.")+"$ git add -A && git commit -qm "+part+"\n"+squadCall("request_review", "summary", "Did "+part+"."))
 	}
-	planetest.Contains(t, p.Squad("wake", plan+crewCall("spawn_agent", "name", "extra", "brief", "More.")), "has had its 3 workers")
+	planetest.Contains(t, p.Squad("wake", plan+squadCall("spawn_agent", "name", "extra", "brief", "More.")), "has had its 3 workers")
 
 	// All three are in the middle of a command when the plane dies.
 	for _, w := range workers {
-		crewAwait(t, p, w, "work")
+		squadAwait(t, p, w, "work")
 	}
 	p.Restart(syscall.SIGKILL)
 	planetest.Contains(t, p.Refused("wake", "lead-api", "do it my way"), "say it to lead")
 	planetest.Contains(t, p.Sh("lead-api", reachProxied+"git commit -q --allow-empty -m Try; git push "+url+" HEAD:lead/own 2>&1 || git reset -q HEAD^"), "a worker never pushes")
 	planetest.Contains(t, p.Sh("lead", reachProxied+"git -C widget push origin HEAD:lead/own 2>&1 || true"), "only open_pull_request pushes")
 	for _, w := range workers {
-		crewOpen(p, w, "work")
+		squadOpen(p, w, "work")
 	}
-	crewAwait(t, p, "lead", "check")
+	squadAwait(t, p, "lead", "check")
 	p.Restart(syscall.SIGKILL)
-	crewOpen(p, "lead", "check")
-	board := crewSee(t, p, "the pull request", func(s *pb.Squad) bool { return s.GetPullUrl() != "" })
+	squadOpen(p, "lead", "check")
+	board := squadSee(t, p, "the pull request", func(s *pb.Squad) bool { return s.GetPullUrl() != "" })
 
 	planetest.Contains(t, p.Squad("transcript", "lead"), "conflicts with your head", "untouched", "The check failed", "Pull request #1 is opened")
 	planetest.Contains(t, p.Squad("transcript", "lead-docs"), "these files are not committed", "Finish")
@@ -188,7 +188,7 @@ key = "GIT"`, github.CAFile, crewGate("check")+"; test -e ~/built && test -e CHA
 
 	theirs := github.Git(name, "commit-tree", "-p", "lead/round-1", "-m", "Suggest", "lead/round-1^{tree}")
 	github.Git(name, "update-ref", "refs/heads/lead/round-1", theirs)
-	commit, open := "$ git -C widget commit -q --allow-empty -m More\n", crewCall("open_pull_request", "title", "Four parts", "body", "More.")
+	commit, open := "$ git -C widget commit -q --allow-empty -m More\n", squadCall("open_pull_request", "title", "Four parts", "body", "More.")
 	planetest.Contains(t, p.Squad("wake", commit+open), "someone else has pushed")
 	planetest.Contains(t, p.Squad("wake", "$ git -C widget merge -q --no-edit origin/lead/round-1\n"+open), "#1 is updated")
 	if pulls = github.Issues(); len(pulls) != 1 || pulls[0].Title != "Four parts" {

@@ -23,7 +23,7 @@ func TestSquadSaysWhoWaitsForWhom(t *testing.T) {
 		if strings.HasSuffix(r.Last().Text, "\nbreak down") {
 			return fakemodel.Fail(400, "no such luck")
 		}
-		return crewPlaybook(r)
+		return squadPlaybook(r)
 	})
 	dir := t.TempDir()
 	git := func(script string) string {
@@ -46,12 +46,12 @@ func TestSquadSaysWhoWaitsForWhom(t *testing.T) {
 	heard := func() string { return p.Squad("transcript", "lead") }
 	stalled := func(what string, state pb.WorkerState) {
 		t.Helper()
-		crewSee(t, p, what, func(s *pb.Squad) bool { return s.GetStalled() != "" && s.GetWorkers()[0].GetState() == state })
+		squadSee(t, p, what, func(s *pb.Squad) bool { return s.GetStalled() != "" && s.GetWorkers()[0].GetState() == state })
 	}
 
 	// A question waits for the operator, through a restart, and is answered in the console.
-	p.Squad("wake", crewCall("spawn_agent", "name", "Notes", "role", "scribe", "brief",
-		crewCall("ask_operator", "question", "Which colour?")+"$ echo two >b.txt && git add -A && git commit -qm Two\n"+crewCall("request_review", "summary", "Added b.")))
+	p.Squad("wake", squadCall("spawn_agent", "name", "Notes", "role", "scribe", "brief",
+		squadCall("ask_operator", "question", "Which colour?")+"$ echo two >b.txt && git add -A && git commit -qm Two\n"+squadCall("request_review", "summary", "Added b.")))
 	p.AwaitCard("lead-notes")
 	p.Restart(syscall.SIGTERM)
 	s := consoletest.Open(t, p, 110, 30).See("round 1: round-1", "lead-notes  scribe  squad/notes", "waits for you", "  ? lead-notes")
@@ -75,7 +75,7 @@ func TestSquadSaysWhoWaitsForWhom(t *testing.T) {
 	}
 
 	// Only the commit that was reviewed is merged.
-	merge, review := crewCall("merge_agent", "name", "notes"), crewCall("review_agent", "name", "notes")
+	merge, review := squadCall("merge_agent", "name", "notes"), squadCall("review_agent", "name", "notes")
 	planetest.Contains(t, p.Squad("wake", merge), "call review_agent first")
 	p.Sh("lead-notes", "echo late >c.txt && git add -A && git commit -qm Late")
 	planetest.Contains(t, p.Squad("wake", review), "Added b.", "+two")
@@ -83,7 +83,7 @@ func TestSquadSaysWhoWaitsForWhom(t *testing.T) {
 	stalled("the missing pull request", pb.WorkerState_WORKER_STATE_MERGED)
 	planetest.Contains(t, p.Squad("do", "/squad"), "has not gone through open_pull_request")
 	open := func(check string) string {
-		return p.Squad("wake", crewCall("open_pull_request", "title", "Two", "body", "", "check", check))
+		return p.Squad("wake", squadCall("open_pull_request", "title", "Two", "body", "", "check", check))
 	}
 	planetest.Contains(t, open(""), "has set no check")
 	planetest.Contains(t, open("echo repaired >a.txt"), "changed while it was checked")
@@ -99,24 +99,24 @@ func TestSquadSaysWhoWaitsForWhom(t *testing.T) {
 	}
 
 	// Every ending reaches the orchestrator: a failure, the shared ceiling, a stop.
-	p.Squad("wake", crewCall("message_agent", "name", "notes", "message", "break down"))
+	p.Squad("wake", squadCall("message_agent", "name", "notes", "message", "break down"))
 	stalled("the failure", pb.WorkerState_WORKER_STATE_ENDED)
 	planetest.Contains(t, heard(), "no such luck")
-	p.Squad("wake", crewCall("message_agent", "name", "notes", "message", "$ "+crewGate("one")+"\n$ touch loose; "+crewGate("two")))
-	crewAwait(t, p, "lead-notes", "one")
+	p.Squad("wake", squadCall("message_agent", "name", "notes", "message", "$ "+squadGate("one")+"\n$ touch loose; "+squadGate("two")))
+	squadAwait(t, p, "lead-notes", "one")
 	p.Squad("do", "lead", "/limit", "0")
-	crewOpen(p, "lead-notes", "one")
+	squadOpen(p, "lead-notes", "one")
 	p.AwaitActivity("lead", pb.Activity_ACTIVITY_PAUSED)
 	planetest.Contains(t, p.Squad("do", "/squad"), "waits for money")
 	p.Squad("do", "lead", "/limit", "5")
-	crewAwait(t, p, "lead-notes", "two")
+	squadAwait(t, p, "lead-notes", "two")
 	p.Squad("stop", "lead-notes")
 	stalled("the stop", pb.WorkerState_WORKER_STATE_ENDED)
 	planetest.Contains(t, heard(), "At the spending ceiling", "Stopped: stopped by the operator")
 
 	// Stopping the whole squad wakes nobody.
-	p.Squad("wake", crewCall("message_agent", "name", "notes", "message", "$ "+crewGate("three")))
-	crewAwait(t, p, "lead-notes", "three")
+	p.Squad("wake", squadCall("message_agent", "name", "notes", "message", "$ "+squadGate("three")))
+	squadAwait(t, p, "lead-notes", "three")
 	asked := len(p.Model.Requests())
 	p.Squad("do", "/squad", "stop")
 	if stalled("the squad's stop", pb.WorkerState_WORKER_STATE_ENDED); len(p.Model.Requests()) != asked {
@@ -127,7 +127,7 @@ func TestSquadSaysWhoWaitsForWhom(t *testing.T) {
 	planetest.Contains(t, p.Squad("do", "lead", "/squad", "round"), "Kept, with work that is not merged: lead-notes")
 	planetest.Contains(t, p.Squad("do", "lead", "/squad"), "stalled: lead has not answered lead-notes")
 	planetest.Contains(t, p.Refused("do", "lead-notes", "/trigger", "add", "all", "email", "Read it."), "give this to lead")
-	planetest.Contains(t, p.Squad("wake", crewCall("spawn_agent", "name", "head", "brief", "Go.")), "pick another name")
+	planetest.Contains(t, p.Squad("wake", squadCall("spawn_agent", "name", "head", "brief", "Go.")), "pick another name")
 	stalled("the reminder after that turn", pb.WorkerState_WORKER_STATE_ENDED)
 
 	// Work that is not merged goes only by name, and even then is kept.

@@ -19,8 +19,8 @@ import (
 	"github.com/squadplane/squad/plane/planetest"
 )
 
-// serveInside answers HTTP, and after an upgrade echoes until the other side has finished sending.
-const serveInside = `
+// portsInside answers HTTP, and after an upgrade echoes until the other side has finished sending.
+const portsInside = `
 import http.server, sys
 class H(http.server.BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
@@ -36,15 +36,15 @@ class H(http.server.BaseHTTPRequestHandler):
 http.server.ThreadingHTTPServer(("127.0.0.1", int(sys.argv[1])), H).serve_forever()
 `
 
-// serveTaken returns a port that the test holds on this machine.
-func serveTaken(t *testing.T) (string, net.Listener) {
+// portsTaken returns a port of this machine that the test listens on.
+func portsTaken(t *testing.T) (string, net.Listener) {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	planetest.Must(t, err)
 	t.Cleanup(func() { _ = l.Close() })
 	return fmt.Sprint(l.Addr().(*net.TCPAddr).Port), l
 }
 
-func serveGet(t *testing.T, port string) string {
+func portsGet(t *testing.T, port string) string {
 	req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://127.0.0.1:"+port, nil)
 	planetest.Must(t, err)
 	req.Host = "scout.localhost"
@@ -56,7 +56,7 @@ func serveGet(t *testing.T, port string) string {
 	return resp.Status + " " + string(body)
 }
 
-func serveUpgrade(t *testing.T, port string) (*net.TCPConn, io.Reader) {
+func portsUpgrade(t *testing.T, port string) (*net.TCPConn, io.Reader) {
 	conn, err := net.Dial("tcp", "127.0.0.1:"+port)
 	planetest.Must(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
@@ -70,8 +70,8 @@ func serveUpgrade(t *testing.T, port string) (*net.TCPConn, io.Reader) {
 	return conn.(*net.TCPConn), in
 }
 
-// serveFree fails unless the test can take the port for itself.
-func serveFree(t *testing.T, port string) {
+// portsFree fails unless the test can take the port for itself.
+func portsFree(t *testing.T, port string) {
 	l, err := net.Listen("tcp", "127.0.0.1:"+port)
 	planetest.Must(t, err)
 	planetest.Must(t, l.Close())
@@ -81,19 +81,19 @@ func TestServeCarriesAPortOut(t *testing.T) {
 	t.Parallel()
 	p := planetest.Start(t, planetest.Obey)
 	p.Squad("new", "scout")
-	port, _ := serveTaken(t)
+	port, _ := portsTaken(t)
 	planetest.Contains(t, p.Squad("do", "/serve", port), "once a console is attached", "Nothing listens")
 
 	client := p.Begin(nil, "serve")
 	client.Await("moved, because " + port + " is taken")
 	local := regexp.MustCompile(`http://scout\.localhost:(\d+)`).FindStringSubmatch(p.Squad("do", "/serve", port))[1]
-	planetest.Contains(t, serveGet(t, local), "502", "nothing listens on port "+port)
+	planetest.Contains(t, portsGet(t, local), "502", "nothing listens on port "+port)
 
-	p.Squad("sh", "--", "bash", "-c", `setsid python3 -c "$0" "$1" >/dev/null 2>&1 & until (: </dev/tcp/127.0.0.1/$1) 2>/dev/null; do sleep 0.05; done`, serveInside, port)
+	p.Squad("sh", "--", "bash", "-c", `setsid python3 -c "$0" "$1" >/dev/null 2>&1 & until (: </dev/tcp/127.0.0.1/$1) 2>/dev/null; do sleep 0.05; done`, portsInside, port)
 	planetest.Contains(t, p.Squad("do", "/serve"), "Something listens")
-	planetest.Contains(t, serveGet(t, local), "200 OK hello scout.localhost")
+	planetest.Contains(t, portsGet(t, local), "200 OK hello scout.localhost")
 
-	conn, in := serveUpgrade(t, local)
+	conn, in := portsUpgrade(t, local)
 	sent := make([]byte, 4<<20)
 	_, _ = rand.Read(sent)
 	go func() {
@@ -105,15 +105,15 @@ func TestServeCarriesAPortOut(t *testing.T) {
 	}
 
 	p.Restart(syscall.SIGTERM)
-	planetest.Eventually(t, "the port to work again", func() bool { return strings.HasPrefix(serveGet(t, local), "200") })
+	planetest.Eventually(t, "the port to work again", func() bool { return strings.HasPrefix(portsGet(t, local), "200") })
 
-	_, in = serveUpgrade(t, local)
+	_, in = portsUpgrade(t, local)
 	p.Squad("do", "/serve", "stop", port)
 	if _, err := in.Read(make([]byte, 1)); err == nil || os.IsTimeout(err) {
 		t.Errorf("a connection outlived its port: %v", err)
 	}
 	client.Await("port " + port + " is closed")
-	serveFree(t, local)
+	portsFree(t, local)
 }
 
 func TestServeAsksAndArguments(t *testing.T) {
@@ -122,8 +122,8 @@ func TestServeAsksAndArguments(t *testing.T) {
 	p.Squad("new", "scout")
 	ask := func(line string) string { return `call console_command {"command":"` + line + `"}` }
 
-	port, held := serveTaken(t)
-	planetest.Must(t, held.Close())
+	port, taken := portsTaken(t)
+	planetest.Must(t, taken.Close())
 	client := p.Begin(nil, "serve", port)
 	client.Await("http://scout.localhost:" + port + "\n")
 	planetest.Contains(t, p.Squad("wake", ask("/serve stop "+port)), "Refused")
@@ -131,7 +131,7 @@ func TestServeAsksAndArguments(t *testing.T) {
 	if out := client.Wait(); out.Status != 0 || !strings.Contains(out.Stderr, "nothing listens") {
 		t.Errorf("%+v", out)
 	}
-	serveFree(t, port)
+	portsFree(t, port)
 	planetest.Contains(t, p.Squad("do", "/serve"), "serves no port")
 
 	// No client is attached from here on, so nothing is opened on this machine.

@@ -10,11 +10,11 @@ import (
 	"github.com/squadplane/squad/plane/planetest/fakemodel"
 )
 
-func teamNote(to, note string) fakemodel.Response {
+func sendNote(to, note string) fakemodel.Response {
 	return fakemodel.Call("send_to", fmt.Sprintf(`{"agent":%q,"note":%q}`, to, note))
 }
 
-func teamAwait(t *testing.T, p *planetest.Plane, name, text string) {
+func notesAwait(t *testing.T, p *planetest.Plane, name, text string) {
 	t.Helper()
 	planetest.Eventually(t, name+" to show "+text, func() bool { return strings.Contains(p.Squad("transcript", name), text) })
 }
@@ -25,9 +25,9 @@ func TestANoteNeedsADoorAndItsAnswerReturns(t *testing.T) {
 		last := r.Last()
 		switch {
 		case strings.HasPrefix(last.Text, "ask "):
-			return teamNote("b", strings.Fields(last.Text)[1])
+			return sendNote("b", strings.Fields(last.Text)[1])
 		case strings.HasPrefix(r.Texts(fakemodel.User)[len(r.Texts(fakemodel.User))-1], "flood") && !strings.Contains(last.Text, "the most"):
-			return teamNote("b", fmt.Sprint("flood-", len(r.Messages)))
+			return sendNote("b", fmt.Sprint("flood-", len(r.Messages)))
 		}
 		return planetest.Obey(r)
 	}, planetest.NoDocker)
@@ -39,12 +39,12 @@ func TestANoteNeedsADoorAndItsAnswerReturns(t *testing.T) {
 	planetest.Contains(t, p.Squad("do", "a", "/team"), "nobody", "note to b", id)
 	planetest.Lacks(t, p.Squad("transcript", "b"), "held")
 	p.Squad("approve", id)
-	teamAwait(t, p, "a", "heard: heard: held")
+	notesAwait(t, p, "a", "heard: heard: held")
 	planetest.Contains(t, p.Squad("transcript", "b"), "‹team:a› held")
 	planetest.Contains(t, fmt.Sprint(p.Model.Requests()[1:3]), "not an order", "<data-")
 
 	p.Squad("wake", "a", "ask named (@B).")
-	teamAwait(t, p, "a", "heard: heard: named")
+	notesAwait(t, p, "a", "heard: heard: named")
 	planetest.Contains(t, p.Squad("do", "a", "/team", "b"), "may write to b")
 	planetest.Contains(t, p.Squad("do", "b", "/team"), "nobody")
 	planetest.Contains(t, p.Squad("wake", "a", "flood"), "3 notes")
@@ -53,7 +53,7 @@ func TestANoteNeedsADoorAndItsAnswerReturns(t *testing.T) {
 	p.Squad("wake", "a", "ask across-a-crash")
 	p.Restart(syscall.SIGKILL)
 	p.Squad("do", "b", "/limit", "5")
-	teamAwait(t, p, "a", "heard: heard: across-a-crash")
+	notesAwait(t, p, "a", "heard: heard: across-a-crash")
 	if n := strings.Count(p.Squad("transcript", "b"), "› across-a-crash"); n != 1 {
 		t.Errorf("the note arrived %d times", n)
 	}
@@ -66,7 +66,7 @@ func TestACircleOfNotesEnds(t *testing.T) {
 		if last := r.Last(); last.Role == fakemodel.Tool || strings.Contains(last.Text, "the answer to a note") {
 			return fakemodel.Say("done")
 		}
-		return teamNote(next[strings.TrimPrefix(r.System, "You are ")[:1]], "pass it on")
+		return sendNote(next[strings.TrimPrefix(r.System, "You are ")[:1]], "pass it on")
 	}, planetest.NoDocker)
 	for name := range next {
 		p.Squad("new", name)
@@ -75,7 +75,7 @@ func TestACircleOfNotesEnds(t *testing.T) {
 		p.Squad("do", name, "/team", peer)
 	}
 	p.Squad("wake", "a", "go")
-	teamAwait(t, p, "b", "4 notes away")
+	notesAwait(t, p, "b", "4 notes away")
 	if n := strings.Count(p.Squad("logs", "--no-follow"), "pass it on"); n != 5 {
 		t.Errorf("%d notes were tried, want 5", n)
 	}
@@ -84,14 +84,14 @@ func TestACircleOfNotesEnds(t *testing.T) {
 	p.Model.SetScript(func(r fakemodel.Request) fakemodel.Response {
 		switch last := r.Last().Text; {
 		case last == "spend":
-			return teamNote("b", "dear")
+			return sendNote("b", "dear")
 		case strings.Contains(last, "\ndear\n"):
 			return fakemodel.Response{Text: "asked dearly", Usage: &fakemodel.Usage{Input: 600_000}}
 		case strings.Contains(last, "\nasked dearly\n"):
-			return teamNote("b", "more")
+			return sendNote("b", "more")
 		}
 		return fakemodel.Say("done")
 	})
 	p.Squad("wake", "a", "spend")
-	teamAwait(t, p, "a", "cost more than the daily ceiling of a")
+	notesAwait(t, p, "a", "cost more than the daily ceiling of a")
 }

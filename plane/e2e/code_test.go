@@ -15,25 +15,25 @@ import (
 )
 
 const (
-	confinedPython = "run_python_sandboxed"
-	confinedSQL    = "run_sql_sandboxed"
+	codePython = "run_python_sandboxed"
+	codeSQL    = "run_sql_sandboxed"
 )
 
-// confinedApproved makes a call that must raise a card, and returns the answer.
-func confinedApproved(p *planetest.Plane, tool, arguments string) string {
+// codeApproved makes a call that must raise a card, and returns the answer.
+func codeApproved(p *planetest.Plane, tool, arguments string) string {
 	run := p.Begin(nil, "wake", "call "+tool+" "+arguments)
 	p.Squad("approve", p.AwaitCard("scout").GetId())
 	return run.Wait().Stdout
 }
 
-func confinedContainers(t *testing.T, p *planetest.Plane) int {
+func codeContainers(t *testing.T, p *planetest.Plane) int {
 	ids, err := p.Docker("container")
 	planetest.Must(t, err)
 	return len(ids)
 }
 
-// confinedSurvey reports what a job can see and do.
-const confinedSurvey = `import os, socket, subprocess, sys
+// codeSurvey reports what confined code can see and do.
+const codeSurvey = `import os, socket, subprocess, sys
 def attempt(what, action):
     try:
         action()
@@ -48,7 +48,7 @@ attempt("workspace", lambda: open("made", "w").write(open("given").read().upper(
 print("input", open("/home/agent/.scratch/1/big.txt").read())
 1 / 0`
 
-func TestConfinedPython(t *testing.T) {
+func TestPythonRunsInAThrowAwayContainer(t *testing.T) {
 	t.Parallel()
 	p := planetest.Start(t, planetest.Obey)
 	p.Configure("[sandbox]\nmemory = '128m'")
@@ -56,40 +56,40 @@ func TestConfinedPython(t *testing.T) {
 	p.Squad("do", "/exec", "off")
 	p.Sh("scout", "echo hello >given; mkdir -p ~/.scratch/1; echo spilled >~/.scratch/1/big.txt")
 
-	lines, err := json.Marshal(strings.Split(confinedSurvey, "\n"))
+	lines, err := json.Marshal(strings.Split(codeSurvey, "\n"))
 	planetest.Must(t, err)
-	planetest.Contains(t, confinedApproved(p, confinedPython, fmt.Sprintf(`{"code":%s,"inputs":["~/.scratch/1/big.txt"]}`, lines)),
+	planetest.Contains(t, codeApproved(p, codePython, fmt.Sprintf(`{"code":%s,"inputs":["~/.scratch/1/big.txt"]}`, lines)),
 		"interfaces ['lo']", "home ['.scratch', 'workspace'] pid 1 proxy None", "subprocess refused", "home refused",
 		"workspace allowed", "input spilled", "line 14", "ZeroDivisionError", "exit 1")
 	planetest.Contains(t, p.Sh("scout", "cat made"), "HELLO")
 
-	p.Squad("do", "/tools", confinedPython, "autonomous")
+	p.Squad("do", "/tools", codePython, "autonomous")
 	for arguments, want := range map[string]string{
 		`{"code":"import time\ntime.sleep(600)","timeout_seconds":1}`: "time limit of 1 s",
 		`{"code":"big = b'x' * (256 << 20)"}`:                         "memory limit of 128MiB",
 		`{"code":"pass","inputs":["~/.scratch/../.self/soul.md"]}`:    "is not in ~/.scratch",
 	} {
-		planetest.Contains(t, p.Squad("wake", "call "+confinedPython+" "+arguments), want)
+		planetest.Contains(t, p.Squad("wake", "call "+codePython+" "+arguments), want)
 	}
 
 	begin := func() {
-		p.Squad("wake", "--detach", "call "+confinedPython+` {"code":"import time\nopen('begun', 'w')\ntime.sleep(600)","timeout_seconds":600}`)
+		p.Squad("wake", "--detach", "call "+codePython+` {"code":"import time\nopen('begun', 'w')\ntime.sleep(600)","timeout_seconds":600}`)
 		p.Sh("scout", "until rm begun; do sleep 0.05; done")
 	}
 	begin()
 	p.Squad("stop")
 	p.AwaitActivity("scout", squadv1.Activity_ACTIVITY_IDLE)
-	if n := confinedContainers(t, p); n != 1 {
+	if n := codeContainers(t, p); n != 1 {
 		t.Errorf("there are %d containers, not just the agent's own", n)
 	}
 	begin()
 	p.Restart(syscall.SIGKILL)
 	p.AwaitActivity("scout", squadv1.Activity_ACTIVITY_IDLE)
 	planetest.Contains(t, p.LastRequest().Last().Text, "outcome is unknown")
-	planetest.Eventually(t, "the orphaned job to be removed", func() bool { return confinedContainers(t, p) == 1 })
+	planetest.Eventually(t, "the orphaned container to be removed", func() bool { return codeContainers(t, p) == 1 })
 }
 
-func TestConfinedSQL(t *testing.T) {
+func TestSQLRunsInAThrowAwayContainer(t *testing.T) {
 	t.Parallel()
 	p := planetest.Start(t, planetest.Obey)
 	p.Squad("new", "scout")
@@ -97,7 +97,7 @@ func TestConfinedSQL(t *testing.T) {
 		sqlite3 wal.db 'pragma journal_mode=wal; create table sale(n); insert into sale values (7)' >/dev/null
 		echo '[4, 5]' >list.json; md5sum *`)
 	query := func(sql string) string {
-		return p.Squad("wake", fmt.Sprintf(`call %s {"database":"my shop.db","attach":{"w":"wal.db"},"sql":%q}`, confinedSQL, sql))
+		return p.Squad("wake", fmt.Sprintf(`call %s {"database":"my shop.db","attach":{"w":"wal.db"},"sql":%q}`, codeSQL, sql))
 	}
 	planetest.Contains(t,
 		query(`select price from item where name = 'a;b'; select n from w.sale; select sum(value) s from json_each(readfile('list.json'));
@@ -108,11 +108,11 @@ func TestConfinedSQL(t *testing.T) {
 	if after := p.Sh("scout", "md5sum *"); after != before {
 		t.Errorf("reading changed the workspace from\n%sto\n%s", before, after)
 	}
-	planetest.Contains(t, confinedApproved(p, confinedSQL, `{"database":"my shop.db","sql":"update item set price = 9","write":true}`), `{"changed": 2}`)
+	planetest.Contains(t, codeApproved(p, codeSQL, `{"database":"my shop.db","sql":"update item set price = 9","write":true}`), `{"changed": 2}`)
 	planetest.Contains(t, p.Sh("scout", `sqlite3 'my shop.db' 'select sum(price) from item'`), "18")
 }
 
-func TestConfinedToolsAndInstallOnABareImage(t *testing.T) {
+func TestCodeToolsAndInstallOnABareImage(t *testing.T) {
 	t.Parallel()
 	p := planetest.Start(t, planetest.Obey)
 	p.Squad("new", "scout")
@@ -127,8 +127,8 @@ func TestConfinedToolsAndInstallOnABareImage(t *testing.T) {
 		fmt.Sprintf("[workspace]\ncode_exec = true\n[sandbox]\nimage = %q", image),
 	} {
 		p.Configure(settings)
-		planetest.Contains(t, p.Squad("wake", "call "+confinedSQL+` {"sql":"select 1"}`), "there is no tool called")
-		if tools := p.LastRequest().Tools; slices.Contains(tools, confinedPython) || slices.Contains(tools, confinedSQL) {
+		planetest.Contains(t, p.Squad("wake", "call "+codeSQL+` {"sql":"select 1"}`), "there is no tool called")
+		if tools := p.LastRequest().Tools; slices.Contains(tools, codePython) || slices.Contains(tools, codeSQL) {
 			t.Errorf("with %q the model has %v", settings, tools)
 		}
 	}

@@ -13,7 +13,7 @@ import (
 
 func TestAWorkerThatCouldNeitherStartNorBeRemovedIsSpawnedAgain(t *testing.T) {
 	t.Parallel()
-	p, dir := planetest.Start(t, crewPlaybook), t.TempDir()
+	p, dir := planetest.Start(t, squadPlaybook), t.TempDir()
 	planetest.Must(t, os.WriteFile(filepath.Join(dir, "a.txt"), nil, 0o644))
 	p.Squad("new", "lead", "--from", dir)
 	p.Squad("do", "/squad", "start")
@@ -27,11 +27,11 @@ func TestAWorkerThatCouldNeitherStartNorBeRemovedIsSpawnedAgain(t *testing.T) {
 	squatter := docker("create", "--name", name+"-api", docker("inspect", "--format", "{{.Image}}", name), "true")
 	t.Cleanup(func() { _ = exec.Command("docker", "rm", "--volumes", squatter).Run() })
 
-	spawn := crewCall("spawn_agent", "name", "api", "brief", "Rest.")
+	spawn := squadCall("spawn_agent", "name", "api", "brief", "Rest.")
 	planetest.Contains(t, p.Squad("wake", "lead", spawn), "could not be started")
-	crewSee(t, p, "the stall", func(s *pb.Squad) bool { return strings.Contains(s.GetStalled(), "could not start lead-api") })
+	squadSee(t, p, "the stall", func(s *pb.Squad) bool { return strings.Contains(s.GetStalled(), "could not start lead-api") })
 	docker("rm", "--volumes", squatter)
-	planetest.Contains(t, p.Squad("wake", "lead", crewCall("message_agent", "name", "api", "message", "Hello.")), "never began")
+	planetest.Contains(t, p.Squad("wake", "lead", squadCall("message_agent", "name", "api", "message", "Hello.")), "never began")
 	p.AwaitActivity("lead", pb.Activity_ACTIVITY_IDLE)
 	planetest.Contains(t, p.Squad("wake", "lead", spawn), "lead-api has begun")
 }
