@@ -12,14 +12,25 @@ import (
 // get a request's agent field as Resolve returns it, and are not called if there is no such agent.
 type Scoped struct{}
 
-func (Scoped) scoped() {}
+func (Scoped) resolve(r *Registry, name string) (string, error) { return r.Resolve(name) }
+
+// OptionallyScoped is Scoped for a service in which an empty agent field means no agent.
+type OptionallyScoped struct{}
+
+func (OptionallyScoped) resolve(r *Registry, name string) (string, error) {
+	return r.ResolveOptional(name)
+}
+
+type scope interface {
+	resolve(r *Registry, name string) (string, error)
+}
 
 // Intercept is the gRPC interceptor that resolves the agent for Scoped services.
 func (r *Registry) Intercept(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
 	message := req.(proto.Message).ProtoReflect()
 	field := message.Descriptor().Fields().ByName("agent")
-	if _, scoped := info.Server.(interface{ scoped() }); scoped && field != nil {
-		name, err := r.Resolve(message.Get(field).String())
+	if service, ok := info.Server.(scope); ok && field != nil {
+		name, err := service.resolve(r, message.Get(field).String())
 		if err != nil {
 			return nil, err
 		}

@@ -67,6 +67,7 @@ type Deps struct {
 // Grants keeps the current grants. Call AddRule only before the plane starts.
 type Grants struct {
 	squadv1.UnimplementedReachServiceServer
+	agent.OptionallyScoped
 	Deps
 	Feature feature.Feature
 	tally   *tally

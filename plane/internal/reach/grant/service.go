@@ -16,30 +16,21 @@ func (g *Grants) messages(list []*Grant) []*squadv1.Grant {
 
 // ListGrants implements ReachService.
 func (g *Grants) ListGrants(_ context.Context, req *squadv1.ListGrantsRequest) (*squadv1.ListGrantsResponse, error) {
-	agent, err := g.Agents.ResolveOptional(req.GetAgent())
 	list := g.all()
-	if agent != "" {
-		list = g.of(agent)
+	if req.GetAgent() != "" {
+		list = g.of(req.GetAgent())
 	}
-	return &squadv1.ListGrantsResponse{Grants: g.messages(list), Presets: presetNames()}, err
+	return &squadv1.ListGrantsResponse{Grants: g.messages(list), Presets: presetNames()}, nil
 }
 
 // OpenGrant implements ReachService.
 func (g *Grants) OpenGrant(_ context.Context, req *squadv1.OpenGrantRequest) (*squadv1.OpenGrantResponse, error) {
-	agent, err := g.Agents.ResolveOptional(req.GetAgent())
-	if err != nil {
-		return nil, err
-	}
-	opened, err := g.Open(Opening{Agent: agent, Target: req.GetTarget(), ReadOnly: req.GetReadOnly(), Private: req.GetPrivate()})
+	opened, err := g.Open(Opening{Agent: req.GetAgent(), Target: req.GetTarget(), ReadOnly: req.GetReadOnly(), Private: req.GetPrivate()})
 	return &squadv1.OpenGrantResponse{Grants: g.messages(opened)}, err
 }
 
 // CloseGrant implements ReachService.
 func (g *Grants) CloseGrant(_ context.Context, req *squadv1.CloseGrantRequest) (*squadv1.CloseGrantResponse, error) {
-	agent, err := g.Agents.ResolveOptional(req.GetAgent())
-	if err != nil {
-		return nil, err
-	}
-	names, err := g.close(agent, req.GetTarget())
+	names, err := g.close(req.GetAgent(), req.GetTarget())
 	return &squadv1.CloseGrantResponse{Names: names}, err
 }

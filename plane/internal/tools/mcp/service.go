@@ -10,42 +10,26 @@ import (
 )
 
 func (s *shelf) ListMcpServers(_ context.Context, req *squadv1.ListMcpServersRequest) (*squadv1.ListMcpServersResponse, error) {
-	agent, err := s.Agents.ResolveOptional(req.GetAgent())
-	if err != nil {
-		return nil, err
-	}
-	return &squadv1.ListMcpServersResponse{Servers: s.list(agent)}, nil
+	return &squadv1.ListMcpServersResponse{Servers: s.list(req.GetAgent())}, nil
 }
 
 func (s *shelf) CheckMcpServer(ctx context.Context, req *squadv1.CheckMcpServerRequest) (*squadv1.CheckMcpServerResponse, error) {
-	agent, err := s.Agents.ResolveOptional(req.GetAgent())
-	if err != nil {
-		return nil, err
-	}
-	server, err := s.check(ctx, agent, req.GetName())
+	server, err := s.check(ctx, req.GetAgent(), req.GetName())
 	return &squadv1.CheckMcpServerResponse{Server: server}, err
 }
 
 func (s *shelf) AddMcpServer(ctx context.Context, req *squadv1.AddMcpServerRequest) (*squadv1.AddMcpServerResponse, error) {
-	agent, err := s.Agents.ResolveOptional(req.GetAgent())
+	name := strings.ToLower(strings.TrimSpace(req.GetName()))
+	notes, err := s.shelve(map[string]*squadv1.McpServerSettings{name: req.GetSettings()}, req.GetAgent(), req.GetReplace())
 	if err != nil {
 		return nil, err
 	}
-	name := strings.ToLower(strings.TrimSpace(req.GetName()))
-	resp := &squadv1.AddMcpServerResponse{}
-	if resp.Notes, err = s.shelve(map[string]*squadv1.McpServerSettings{name: req.GetSettings()}, agent, req.GetReplace()); err != nil {
-		return nil, err
-	}
-	resp.Server, err = s.inspect(ctx, agent, name)
-	return resp, err
+	server, err := s.inspect(ctx, req.GetAgent(), name)
+	return &squadv1.AddMcpServerResponse{Server: server, Notes: notes}, err
 }
 
 func (s *shelf) ImportMcpServers(_ context.Context, req *squadv1.ImportMcpServersRequest) (*squadv1.ImportMcpServersResponse, error) {
-	agent, err := s.Agents.ResolveOptional(req.GetAgent())
-	if err != nil {
-		return nil, err
-	}
-	names, notes, err := s.importFile(req.GetJson(), agent, req.GetReplace())
+	names, notes, err := s.importFile(req.GetJson(), req.GetAgent(), req.GetReplace())
 	return &squadv1.ImportMcpServersResponse{Names: names, Notes: notes}, err
 }
 

@@ -54,6 +54,7 @@ type Deps struct {
 // shelf is the MCP servers, and the connections to them.
 type shelf struct {
 	squadv1.UnimplementedMcpServiceServer
+	agent.OptionallyScoped
 	Deps
 	tokens *tokens
 

@@ -33,6 +33,7 @@ type Deps struct {
 // manager edits the hosts' settings.
 type manager struct {
 	squadv1.UnimplementedHostServiceServer
+	agent.OptionallyScoped
 	Deps
 }
 

@@ -28,12 +28,8 @@ func (m *manager) CheckHosts(ctx context.Context, req *squadv1.CheckHostsRequest
 
 // AddHost implements HostService.
 func (m *manager) AddHost(ctx context.Context, req *squadv1.AddHostRequest) (*squadv1.AddHostResponse, error) {
-	agent, err := m.Agents.ResolveOptional(req.GetAgent())
-	if err != nil {
-		return nil, err
-	}
 	name := tidy(req.GetName())
-	if err := m.Settings.Update(add(name, req.GetSettings(), req.GetGroups(), agent, req.GetReplace())); err != nil {
+	if err := m.Settings.Update(add(name, req.GetSettings(), req.GetGroups(), req.GetAgent(), req.GetReplace())); err != nil {
 		return nil, err
 	}
 	return &squadv1.AddHostResponse{Host: m.check(ctx, hosts.By(hosts.Operator), []string{name})[0]}, nil
@@ -41,14 +37,10 @@ func (m *manager) AddHost(ctx context.Context, req *squadv1.AddHostRequest) (*sq
 
 // ImportHosts implements HostService.
 func (m *manager) ImportHosts(ctx context.Context, req *squadv1.ImportHostsRequest) (*squadv1.ImportHostsResponse, error) {
-	agent, err := m.Agents.ResolveOptional(req.GetAgent())
-	if err != nil {
-		return nil, err
-	}
 	if req.Toml == nil {
-		return m.importAliases(ctx, agent)
+		return m.importAliases(ctx, req.GetAgent())
 	}
-	return m.importFile(req.GetToml(), agent)
+	return m.importFile(req.GetToml(), req.GetAgent())
 }
 
 // TrustHostKeys implements HostService.
