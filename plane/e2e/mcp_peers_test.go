@@ -116,7 +116,7 @@ type mcpIssuer struct {
 	access, refresh     string
 	refreshes, refusals int
 	lifetime            int // of an access token, in seconds
-	// gate, if set, holds a refresh up until this many requests have been refused.
+	// gate, if set, delays a refresh until this many requests have been refused.
 	gate int
 	wake *sync.Cond
 }
