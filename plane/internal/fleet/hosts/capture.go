@@ -15,7 +15,8 @@ const maxNoise = 4 << 10
 type capture struct {
 	mark []byte
 	half int
-	// begun is closed at the first mark, and done at the second or at the end of the stream.
+	// begun is closed at the first mark, and done at the second or at the end of the stream. Once done
+	// is closed, pending can be read without mu.
 	begun, done chan struct{}
 
 	mu     *sync.Mutex
@@ -23,8 +24,10 @@ type capture struct {
 	// pending is what came before the first mark. After that mark, it is what may be the start of the
 	// second.
 	pending, head, tail []byte
-	shell, dropped      int
-	finished            bool
+	// shell is the process id in the first mark. It does not change once begun or done is closed.
+	shell    int
+	dropped  int
+	finished bool
 }
 
 func newCapture(mark string, c Command, mu *sync.Mutex) *capture {
@@ -107,18 +110,4 @@ func (c *capture) text() string {
 		return fmt.Sprintf("%s\n[%d bytes left out]\n%s", c.head, c.dropped, c.tail)
 	}
 	return string(c.head) + string(c.tail)
-}
-
-// pid returns the shell's process id, or 0 if it has not begun.
-func (c *capture) pid() int {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.shell
-}
-
-// noise returns what was printed by a login that never got as far as the command.
-func (c *capture) noise() string {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return string(c.pending)
 }

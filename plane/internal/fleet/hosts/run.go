@@ -108,8 +108,8 @@ func (hs *Hosts) Run(ctx context.Context, host string, c Command) (Output, error
 	switch {
 	case out.Status < 0:
 		return out, unknownOutcome{errors.New("the connection was lost, and the command may still be running")}
-	case p.stdout.pid() == 0:
-		return none, fmt.Errorf("not run: the account cannot run /bin/sh (status %d): %s", out.Status, text.Line(p.stdout.noise()+p.stderr.noise(), 300))
+	case p.stdout.shell == 0:
+		return none, fmt.Errorf("not run: the account cannot run /bin/sh (status %d): %s", out.Status, text.Line(string(p.stdout.pending)+string(p.stderr.pending), 300))
 	}
 	return out, nil
 }
@@ -211,7 +211,7 @@ func (hs *Hosts) kill(conn *connection, p *process, as []string) bool {
 		return false
 	}
 	defer s.release()
-	killer := begin(s, Command{Line: "set -- " + Quote(append([]string{strconv.Itoa(p.stdout.pid())}, as...)...) + "\n" + killScript})
+	killer := begin(s, Command{Line: "set -- " + Quote(append([]string{strconv.Itoa(p.stdout.shell)}, as...)...) + "\n" + killScript})
 	select {
 	case <-killer.ended:
 		return killer.output().Status == 0
