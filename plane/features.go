@@ -121,7 +121,7 @@ func (p *Plane) InstallAll(runtime sandbox.Runtime, restart func()) error {
 			DB: p.DB, Settings: p.Settings, Secrets: p.Secrets, Agents: p.Agents, Feed: p.Feed, Outbox: p.Outbox, Triggers: triggers,
 			Mail: mailTools, Transport: p.Network.Configured(),
 		})),
-		share.New(share.Deps{DB: p.DB, Settings: p.Settings, Outbox: p.Outbox}),
+		share.New(share.Deps{DB: p.DB, Settings: p.Settings, Desk: p.Desk, Outbox: p.Outbox, HasKeys: grants.HasPrivate}),
 		fleet.Feature,
 		sshtools.New(sshtools.Deps{Dir: p.Dir, Settings: p.Settings, Boxes: boxes, Hosts: fleet}),
 		manage.New(manage.Deps{Settings: p.Settings, Secrets: p.Secrets, Agents: p.Agents, Hosts: fleet}),

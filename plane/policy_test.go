@@ -66,8 +66,10 @@ var verdicts = map[string]string{
 	`run_sql_sandboxed {"sql":"select 1","write":true}`: "cc cccc cccc c",
 	`console_status {}`:                                 "RR RRRR RRRR R",
 
-	`remember {"text":"a"}`:       public,
-	`search_memory {"query":"a"}`: private,
+	`remember {"text":"a"}`:              public,
+	`remember {"text":"a","pin":true}`:   private,
+	`remember {"text":"a","replaces":1}`: private,
+	`search_memory {"query":"a"}`:        private,
 
 	`web_search {"query":"a"}`:                      "RR RRRR RRRR R",
 	`fetch_url {"url":"https://open.example/"}`:     "RR RRRR RRRR R",
@@ -113,7 +115,7 @@ var verdicts = map[string]string{
 	`search_runnables {"query":"a"}`:                                     private,
 	`describe_runnable {"id":"a"}`:                                       private,
 	`run_runnable {"id":"unknown"}`:                                      "-- ---- ---- -",
-	`save_runbook {"id":"a","title":"a","steps":"a"}`:                  changesConfig,
+	`save_runbook {"id":"a","title":"a","steps":"a"}`:                    changesConfig,
 	`run_runbook {}`: private,
 
 	`spawn_agent {"name":"a","brief":"a"}`:       private,
@@ -324,7 +326,7 @@ func TestToolsSaysWhatWillReallyHappen(t *testing.T) {
 func TestACommandNeedsTheKeysSharedIfTheAgentHasAny(t *testing.T) {
 	p := judged(t)
 	member, bash := turns[3].origin, `bash {"command":"ls"}`
-	do(t, p, "/share telegram:-1 workspace")
+	planetest.Contains(t, do(t, p, "/share telegram:-1 workspace"), "bash still waits on a card", "No message from that thread")
 	if pass, err := judge(t, p, scout, member, bash); err != nil || pass.Unshared != policy.Keys {
 		t.Errorf("with a keyed grant: %+v, %v", pass.Verdict, err)
 	}
@@ -360,9 +362,6 @@ func TestWhoReadsAMail(t *testing.T) {
 			return p.Outbox.Audience(tx, &squadv1.Origin{Terms: &squadv1.Terms{Deliver: []*squadv1.Destination{to}}}), nil
 		})
 		return said
-	}
-	if got := audience(&squadv1.Destination{Recipient: "me@example.com", Operator: true}); got != "" {
-		t.Errorf("a job's address, while none is known as the operator's: %q", got)
 	}
 	configure(t, p, "email.allow = ['me@example.com', 'example.org']")
 	for to, want := range map[*squadv1.Destination]string{

@@ -15,7 +15,6 @@ import (
 
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/core/command"
-	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/planetest"
 	"github.com/squadplane/squad/sandbox/docker"
@@ -117,12 +116,8 @@ is what a tool reads that an [outside thread](audience.md) may not see without a
 		if t.AlwaysAsks != "" {
 			level += "; a card for " + t.AlwaysAsks
 		}
-		reads := t.Effects.Reads
-		if t.Effects.Writes {
-			reads |= policy.Workspace
-		}
 		about, _, _ := strings.Cut(t.Description, "\n")
-		fmt.Fprintf(&doc, "| `%s(%s)` | %s | %s | %s |\n", t.Name, strings.Join(arguments, ", "), level, reads, cell(about))
+		fmt.Fprintf(&doc, "| `%s(%s)` | %s | %s | %s |\n", t.Name, strings.Join(arguments, ", "), level, t.Effects.Touches(), cell(about))
 	}
 	return doc.String()
 }

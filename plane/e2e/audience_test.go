@@ -99,6 +99,8 @@ func TestAGroupReadsPrivateThingsOnlyOnceTheyAreShared(t *testing.T) {
 	deniedCard(t, p, "scout", "workspace")
 	member(`call search_memory {"query":"salary"}`)
 	deniedCard(t, p, "scout", "memory")
+	member(`call remember {"text":"a guess"}`)
+	telegramAwait(t, bot, "result: Kept.")
 	member("call console_status {}")
 	planetest.Lacks(t, telegramAwait(t, bot, "not shared  ").Text, "$", "notes")
 	outsiders(t, p, "CANARY")
@@ -119,6 +121,19 @@ func TestAGroupReadsPrivateThingsOnlyOnceTheyAreShared(t *testing.T) {
 	member("$ ls")
 	deniedCard(t, p, "scout", "workspace")
 	planetest.Lacks(t, p.LastRequest().System, "CANARY-PINNED")
+}
+
+func TestASharedWorkspaceHasNoLargeResultOfTheOperators(t *testing.T) {
+	t.Parallel()
+	p, bot, member := groupPlane(t)
+	p.Squad("wake", "scout", "$ seq 20000; echo CANARY-$((6*7)); seq 20000")
+	p.Sh("scout", "grep -rq CANARY-42 ~/.scratch; echo kept >~/.scratch/own.txt")
+	member("$ grep -rh 'CANARY-4[2]' ~/.scratch; cat ~/.scratch/own.txt")
+	card := p.AwaitCard("scout")
+	planetest.Contains(t, p.Squad("do", "scout", "/share", groupThread, "workspace"), "squad approve "+card.GetId())
+	p.Squad("approve", card.GetId())
+	telegramAwait(t, bot, "result: kept")
+	outsiders(t, p, "CANARY-42")
 }
 
 func TestAYesOpensOneCallToAGroup(t *testing.T) {

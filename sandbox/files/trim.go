@@ -8,7 +8,7 @@ import (
 )
 
 // Trim deletes the oldest files that match a pattern below dir, until the rest fit in so many
-// bytes. The newest always stays.
+// bytes. The newest always stays, unless keepBytes is 0.
 func (c *Client) Trim(ctx context.Context, dir, pattern string, keepBytes int) error {
 	_, err := c.fetch(ctx, request{Op: opTrim, Path: dir, Word: pattern, Limit: keepBytes}, nil, 0)
 	return err
@@ -36,7 +36,7 @@ func (h home) trim(dir, pattern string, keepBytes int) error {
 	slices.SortFunc(all, func(a, b found) int { return b.ModTime().Compare(a.ModTime()) })
 	var total int64
 	for i, file := range all {
-		if total += file.Size(); i > 0 && total > int64(keepBytes) && err == nil {
+		if total += file.Size(); (i > 0 || keepBytes == 0) && total > int64(keepBytes) && err == nil {
 			err = h.root.Remove(file.name)
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/base/text"
+	"github.com/squadplane/squad/plane/internal/core/approval"
 	"github.com/squadplane/squad/plane/internal/core/command"
 	"github.com/squadplane/squad/plane/internal/core/conversation"
 	"github.com/squadplane/squad/plane/internal/core/feature"
@@ -28,7 +29,10 @@ import (
 type Deps struct {
 	DB       *store.DB
 	Settings *settings.Store
+	Desk     *approval.Desk
 	Outbox   *outbox.Outbox
+	// HasKeys reports whether an agent can reach anything that the name "keys" stands for.
+	HasKeys func(agent string) bool
 }
 
 type shares struct{ Deps }
@@ -88,7 +92,7 @@ func (s shares) run(_ context.Context, c command.Call) (string, error) {
 	}
 	thread, err := s.resolve(words[0], slices.Sorted(maps.Keys(known)))
 	what := policy.Everything
-	if err == nil && len(words) > 1 && !slices.Equal(words[1:], []string{"all"}) {
+	if err == nil && len(words) > 1 && !slices.Contains([]string{"all", "everything"}, strings.Join(words[1:], " ")) {
 		what, err = policy.ParsePrivate(words[1:])
 	}
 	if err != nil {
@@ -107,11 +111,35 @@ func (s shares) run(_ context.Context, c command.Call) (string, error) {
 		}
 		return nil
 	})
-	said := fmt.Sprintf("Shared with %s: %s.", thread, cmp.Or(now.String(), "nothing"))
-	if drop {
-		return said + " What its turns have already read stays in its history until /new.", err
+	said := []string{fmt.Sprintf("Shared with %s: %s.", thread, cmp.Or(now.String(), "nothing"))}
+	if known[thread] == nil {
+		said = append(said, "No message from that thread is on record, so check its name; /share lists those that have written.")
 	}
-	return said + " Anyone there can now have " + c.Agent + " use that without a card.", err
+	if drop {
+		said = append(said, "What its turns have already read stays in its history until /new.")
+	} else {
+		said = append(said, s.consequences(c.Agent, thread, now)...)
+	}
+	return strings.Join(said, "\n"), err
+}
+
+// consequences says what a thread can now do unasked, and what still waits.
+func (s shares) consequences(agent, thread string, open policy.Private) []string {
+	said := []string{"Anyone there can now have " + agent + " use that. A tool that asks you in your own turns still does."}
+	switch {
+	case !open.Has(policy.Workspace) || !s.HasKeys(agent):
+	case open.Has(policy.Keys):
+		said = append(said, "Their commands can use its keys and repositories, to write and push as well as to read.")
+	default:
+		said = append(said, "bash still waits on a card, since a command could use its keys or repositories; share keys to allow that too.")
+	}
+	cards, _ := store.Read(s.DB, func(tx *store.Tx) ([]*squadv1.Approval, error) { return s.Desk.Pending(tx, agent) })
+	for _, card := range cards {
+		if card.GetOrigin().GetAudience() == thread {
+			said = append(said, fmt.Sprintf("A card from before still waits: squad approve %s", card.GetId()))
+		}
+	}
+	return said
 }
 
 // resolve returns the thread that a word names: in full, or by its id alone if it is known.

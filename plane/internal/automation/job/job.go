@@ -156,7 +156,7 @@ func (r *Runner) Check(agent string, j *squadv1.Job) (warnings []string, _ error
 			return r.Outbox.Audience(tx, &squadv1.Origin{Terms: &squadv1.Terms{Deliver: []*squadv1.Destination{to}}}), nil
 		})
 		if audience != "" && j.GetRunnable() == nil {
-			warnings = append(warnings, fmt.Sprintf("That address is not known as yours, so a run sees none of your conversation, and reading anything private waits on a card; `/share %s` opens it.", audience))
+			warnings = append(warnings, fmt.Sprintf("That address is not known as yours, so a run sees none of your conversation, and reading anything private waits on a card; `/share %s` opens it, and `/email allow ADDRESS` makes it yours.", audience))
 		}
 	}
 	return append(warnings, r.uncovered(agent, j)...), err

@@ -42,10 +42,7 @@ func (b *mailbox) tellOfCard(tx *store.Tx, card *squadv1.Approval) error {
 func (b *mailbox) audience(_ *store.Tx, to *squadv1.Destination) string {
 	set := b.settings()
 	address, _ := senderOf(to.GetRecipient())
-	standing := standingOf(set, address)
-	// A job's deliver address is taken for the operator's only while no other is known to be theirs.
-	presumed := to.GetOperator() && standing == stranger && !paired(set)
-	if standing == operator || strings.EqualFold(address, ownAddress(set)) || presumed {
+	if standingOf(set, address) == operator || strings.EqualFold(address, ownAddress(set)) {
 		return ""
 	}
 	return channel + ":" + address

@@ -71,6 +71,8 @@ type Hooks struct {
 	AfterWrites func(context.Context, policy.Turn)
 	// Spill saves a result that is too large for the model at a path in the agent's home.
 	Spill func(ctx context.Context, agent, path string, data []byte) error
+	// DeleteSpills deletes all that Spill has saved.
+	DeleteSpills func(ctx context.Context, agent string) error
 	// RoundTrips is called once, and counts by host the requests that the feature made for the turn.
 	RoundTrips func(policy.Turn) map[string]uint32
 	// Paused is called in the commit that pauses the turn.

@@ -30,6 +30,14 @@ type Effects struct {
 	Least Level
 }
 
+// Touches returns Reads, and the workspace if the call writes.
+func (e Effects) Touches() Private {
+	if e.Writes {
+		return e.Reads | Workspace
+	}
+	return e.Reads
+}
+
 // And returns the effects of a call that does both.
 func (e Effects) And(o Effects) Effects {
 	return Effects{
@@ -62,12 +70,9 @@ type Verdict struct {
 // it. The error is a refusal, worded for the model.
 func Judge(s *squadv1.Settings, t Turn, tool string, level Level, e Effects) (Verdict, error) {
 	level = max(level, e.Least)
-	if e.Writes {
-		e.Reads |= Workspace
-	}
 	terms, closed, outside := t.Origin.GetTerms(), t.Closed(s), t.Audience() != ""
 	v := Verdict{
-		Review: level == Supervised, Unshared: e.Reads & closed, Withheld: closed &^ e.Reads,
+		Review: level == Supervised, Unshared: e.Touches() & closed, Withheld: closed &^ e.Touches(),
 		// A change of settings outlasts the run, so it takes a yes of its own.
 		Standing: !e.Adjusts && slices.Contains(terms.GetApprovedTools(), tool) && covers(s, terms.GetApprovedHosts(), e.Hosts),
 	}

@@ -20,6 +20,11 @@ func (b *Boxes) Spill(ctx context.Context, agent, path string, data []byte) erro
 	return b.WriteFile(ctx, agent, path, data)
 }
 
+// DeleteSpills deletes every result that Spill has saved for an agent.
+func (b *Boxes) DeleteSpills(ctx context.Context, agent string) error {
+	return b.Files(agent).Trim(ctx, sandbox.Scratch, spill.Pattern, 0)
+}
+
 // WriteFile puts a file in an agent's home.
 func (b *Boxes) WriteFile(ctx context.Context, agent, path string, data []byte) error {
 	return b.Files(agent).WriteFile(ctx, path, data)

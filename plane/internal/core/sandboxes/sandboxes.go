@@ -55,7 +55,7 @@ func New(rt sandbox.Runtime, cfg *settings.Store, agents *agent.Registry, log *f
 	b.Feature = feature.Feature{
 		Commands: []command.Command{installer.Command()}, Service: installer.Register,
 		// The sandbox starts while the model is being asked.
-		Hooks: feature.Hooks{Begin: func(t policy.Turn) func() { return b.Box(t.Agent).KeepAwake() }, Spill: b.Spill},
+		Hooks: feature.Hooks{Begin: func(t policy.Turn) func() { return b.Box(t.Agent).KeepAwake() }, Spill: b.Spill, DeleteSpills: b.DeleteSpills},
 		Facts: []feature.Fact{{Label: label, Reveals: policy.Settings, Tell: b.Describe}},
 		Checks: []doctor.Check{
 			{Name: "docker", Run: func(ctx context.Context) (string, error) { return "the engine answers", b.Problem(ctx) }},

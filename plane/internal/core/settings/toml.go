@@ -61,7 +61,7 @@ func Merge(s, patch *squadv1.Settings) error {
 func resolve(key string) (p path, fd protoreflect.FieldDescriptor, err error) {
 	var t tree
 	if len(key) > 1024 || strings.ContainsAny(key, "\r\n") || toml.Unmarshal([]byte(key+" = 0"), &t) != nil || len(t) == 0 {
-		return nil, nil, fault.Invalid.New(`%.100q is not a key; write one like sandbox.memory, and quote a part that holds a dot: models."gpt-4.1".id`, key)
+		return nil, nil, fault.Invalid.New(`%.100q is not a key; write one like sandbox.memory, and quote a part that has a dot, a colon or an @: models."gpt-4.1".id`, key)
 	}
 	message := (&squadv1.Settings{}).ProtoReflect().Descriptor()
 	for t != nil {

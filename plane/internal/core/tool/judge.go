@@ -97,5 +97,5 @@ func conceal(err error, unshared policy.Private) error {
 	if unshared == 0 {
 		return err
 	}
-	return fault.Invalid.New("the arguments are not valid. The reason is withheld, since this is not shared with the thread: %s", unshared)
+	return fault.Invalid.New("a name or another argument is wrong, and the details are not shared with the thread: %s. Do not guess: ask for the exact name, or for /share", unshared)
 }

@@ -131,7 +131,10 @@ func (rs *runnables) compile(entries []*entry, groups map[string][]string) *offe
 }
 
 func (rs *runnables) tool(e *entry, groups []string) (*tool.Tool, error) {
-	shape := shapeOf(e)
+	shape, always := shapeOf(e), policy.Effects{Reads: policy.Hosts}
+	if shape.least == policy.Manual {
+		always.Least = policy.Manual
+	}
 	// judged is only asked about arguments that came through Pin.
 	judged := func(agent string, raw json.RawMessage) (request, policy.Level, error) {
 		req, err := rs.readCall(agent, e, raw)
@@ -150,12 +153,12 @@ func (rs *runnables) tool(e *entry, groups []string) (*tool.Tool, error) {
 			}
 			return pin(raw, req.hosts)
 		},
-		Effects: policy.Effects{Reads: policy.Hosts}, AlwaysAsks: "a call that its runspec makes stricter",
+		Effects: always, AlwaysAsks: "a call that its runspec makes stricter",
 		EffectsOf: func(t policy.Turn, raw json.RawMessage) policy.Effects {
 			req, level, _ := judged(t.Agent, raw)
 			effects := policy.Effects{Hosts: req.hosts, Acts: level > policy.Autonomous}
-			// The operator can move the tool's own level, but nothing that is stricter, and never manual.
-			if level > shape.least || level == policy.Manual {
+			// The operator can move the tool's own level, but nothing that is stricter.
+			if level > shape.least {
 				effects.Least = level
 			}
 			return effects

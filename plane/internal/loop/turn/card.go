@@ -24,7 +24,7 @@ func (t *turn) readers(unshared policy.Private) string {
 	case unshared == 0:
 		return fmt.Sprintf(" (%s reads the answer)", t.Audience())
 	}
-	return fmt.Sprintf(" (%s reads the answer; not shared there: %s)", t.Audience(), unshared)
+	return fmt.Sprintf(" (%s reads the answer; not shared there: %s; see /share)", t.Audience(), unshared)
 }
 
 func (t *turn) logCard(card *squadv1.Approval) {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -13,7 +12,6 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/squadplane/squad/plane/internal/base/text"
-	"github.com/squadplane/squad/plane/internal/core/feature"
 	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/internal/core/tool/spill"
@@ -69,6 +67,11 @@ func (t *turn) move(ctx context.Context, m *prompt.Move) error {
 		return err
 	}
 	return t.run(ctx, m, pass, func(ctx context.Context, c tool.Call) (tool.Result, error) {
+		if pass.Effects.Touches().Has(policy.Workspace) {
+			if err := t.hideSpills(ctx); err != nil {
+				return tool.Result{}, err
+			}
+		}
 		if err := t.beforeWrite(ctx, pass.Effects); err != nil {
 			return tool.Result{}, err
 		}
@@ -177,31 +180,6 @@ func lines(first, second string) string {
 		return second
 	}
 	return strings.TrimSuffix(first, "\n") + "\n" + second
-}
-
-// shorten cuts a large result down to its ends. With save, the whole goes to a file; a result
-// that waits for review must not, since the agent could read it there.
-func (t *turn) shorten(ctx context.Context, id string, result *squadv1.Result, save bool) {
-	limit := spill.Limit
-	if t.model != nil {
-		limit = int(min(spill.Limit, t.model.Context))
-	}
-	whole := result.GetText()
-	if len(whole) <= limit {
-		return
-	}
-	result.Text = spill.Digest(whole, limit/2)
-	remark := fmt.Sprintf("The output has %d bytes, and only its ends are kept.", len(whole))
-	if path := spill.Folder(t.Conversation) + "/" + id + ".txt"; save && t.spill(ctx, path, whole) {
-		result.SpillPath = path
-		remark = fmt.Sprintf("All %d bytes of the output are in %s; grep it, or read it in pages.", len(whole), path)
-	}
-	result.Remark = lines(result.GetRemark(), remark)
-}
-
-// spill reports whether a feature saved the text at path.
-func (t *turn) spill(ctx context.Context, path, whole string) bool {
-	return slices.ContainsFunc(t.hooks, func(h feature.Hooks) bool { return h.Spill != nil && h.Spill(ctx, t.Agent, path, []byte(whole)) == nil })
 }
 
 // streamer returns a function that shows a call's output. A character that is split between two

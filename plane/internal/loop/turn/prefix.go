@@ -44,6 +44,9 @@ func (t *turn) system(tx *store.Tx, closed policy.Private) (string, error) {
 func (t *turn) offered(closed policy.Private) []llm.Tool {
 	var list []llm.Tool
 	for _, offered := range t.Gate.Offered(t.Agent, closed) {
+		if offered.Effects.Configures && t.Audience() != "" {
+			continue // it would be refused, and a thread's prompt has a cache of its own anyway
+		}
 		list = append(list, llm.Tool{Name: offered.Name, Description: offered.Description, Schema: offered.Schema})
 	}
 	return list

@@ -31,6 +31,8 @@ type record struct {
 	// Return is the conversation to reopen after a turn that runs in a fresh one.
 	Return uint64 `json:"return,omitempty"`
 
+	// SpillsHidden says that the large results of other turns have been deleted.
+	SpillsHidden bool `json:"spills_hidden,omitempty"`
 	// Wrote says that a call may have changed the sandbox's files.
 	Wrote  bool    `json:"wrote,omitempty"`
 	Recent repeats `json:"recent,omitempty"`

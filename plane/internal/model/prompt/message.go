@@ -20,6 +20,9 @@ func present(m *squadv1.Message) string {
 		}
 	}
 	note(terms(origin.GetTerms()))
+	if audience := origin.GetAudience(); audience != "" {
+		note(fmt.Sprintf("this is in the thread %q, where others than the operator read your answer", audience))
+	}
 	if origin.Instructs() {
 		note(m.GetRemark())
 		if origin.Orchestrates() {

@@ -85,7 +85,8 @@ func New(deps Deps) (*Grants, error) {
 	g.Secrets.InUse(g.keys)
 	g.Agents.Hook(agent.Hooks{Remove: g.forget})
 	g.Feature = feature.Feature{
-		Commands: []command.Command{g.command()}, Section: feature.Section{Text: g.section}, Hooks: feature.Hooks{Begin: g.begin, RoundTrips: g.tally.roundTrips},
+		Commands: []command.Command{g.command()}, Hooks: feature.Hooks{Begin: g.begin, RoundTrips: g.tally.roundTrips},
+		Section: feature.Section{Reveals: policy.Settings | policy.Keys, Text: g.section},
 		Facts:   []feature.Fact{{Label: "reach", Reveals: policy.Settings | policy.Keys, Tell: func(agent string) string { return lines(g.of(agent)) }}},
 		Service: func(s *grpc.Server) { squadv1.RegisterReachServiceServer(s, g) },
 	}

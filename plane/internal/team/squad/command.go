@@ -168,7 +168,7 @@ func (m *manager) listTool() *tool.Tool {
 		return tool.Result{Text: fmt.Sprintf("%s\nspawned in this round: %d of %d", m.describe(s.Lead), s.Round.Spawned, m.settings(s.Lead).GetMaxWorkers())}, nil
 	}
 	return tool.New(tool.Spec[struct{}]{
-		Name: "list_agents", Effects: policy.Effects{Reads: policy.Workspace}, Run: list, Resume: list, Summary: func(struct{}) string { return "the board" },
+		Name: "list_agents", Effects: policy.Effects{Reads: policy.Workspace | policy.Settings}, Run: list, Resume: list, Summary: func(struct{}) string { return "the board" },
 		Description: "See the board: each worker's role, change, cost, and whom it waits for. It is not a way to wait: end your turn for that.",
 	})
 }

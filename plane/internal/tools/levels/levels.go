@@ -65,6 +65,8 @@ func (l levels) tools(_ context.Context, c command.Call) (string, error) {
 // describe says what a call will really need, which can be more than the level that was set.
 func (l levels) describe(agent string, t *tool.Tool) string {
 	switch set, level := l.gate.OwnLevel(agent, t), l.gate.Level(agent, t); {
+	case level > set && t.Effects.Least == policy.Manual:
+		return t.Name + " stays manual, as its own definition says: no agent can run it."
 	case level > set && level == t.Effects.Least:
 		return fmt.Sprintf("%s stays at %s, the lowest level that it can have: each call waits on a card. A schedule or trigger can approve it ahead, with approve_tools.", t.Name, level)
 	case level > set:

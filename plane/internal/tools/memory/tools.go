@@ -40,10 +40,19 @@ func (m *memory) tools() []*tool.Tool {
 			}
 			return a.Text
 		},
+		EffectsOf: func(_ policy.Turn, a rememberArgs) (e policy.Effects) {
+			if a.Replaces != 0 || a.Pin != nil && *a.Pin {
+				e.Reads = policy.Memory
+			}
+			return e
+		},
 		Run: func(_ context.Context, call tool.Call, a rememberArgs) (tool.Result, error) {
 			note, err := m.remember(call.Agent, call.Origin, a)
 			if err != nil {
 				return tool.Result{}, err
+			}
+			if call.Withheld.Has(policy.Memory) {
+				return tool.Result{Text: "Kept."}, nil // its number would say whether the note was there already
 			}
 			return tool.Result{Text: kept(note)}, nil
 		},
