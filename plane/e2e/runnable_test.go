@@ -51,7 +51,7 @@ func TestRunnableLevelsArgumentsAndPasswords(t *testing.T) {
 	} {
 		planetest.Contains(t, f.call(c[0], c[1]), c[2])
 	}
-	f.Squad("do", "/tools ops__wipe autonomous")
+	planetest.Contains(t, f.Squad("do", "/tools ops__wipe autonomous"), "stays manual")
 	planetest.Contains(t, f.call("ops__wipe", `{"host":"web-01"}`), "is manual")
 	if ran := f.read("web-01", "ran"); ran != "" {
 		t.Errorf("it ran %s", ran)

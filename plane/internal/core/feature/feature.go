@@ -23,7 +23,7 @@ type Feature struct {
 	// Floor can make an agent's tools stricter than the settings do. The strictest floor applies.
 	Floor    tool.Floor
 	Commands []command.Command
-	Section  Section
+	Sections []Section
 	Hooks    Hooks
 	// Facts are lines of /info and console_status.
 	Facts []Fact

@@ -81,7 +81,7 @@ func New(deps Deps) feature.Feature {
 		},
 	})
 	return feature.Feature{
-		Tools: rs.tools(), Commands: []command.Command{rs.command()}, Section: feature.Section{Reveals: policy.Jobs, Text: rs.section},
+		Tools: rs.tools(), Commands: []command.Command{rs.command()}, Sections: []feature.Section{{Reveals: policy.Jobs, Text: rs.section}},
 		Service: func(g *grpc.Server) { squadv1.RegisterRunbookServiceServer(g, rs) },
 	}
 }

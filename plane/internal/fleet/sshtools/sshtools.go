@@ -39,8 +39,8 @@ func New(deps Deps) feature.Feature {
 	k := kit{deps}
 	hasHosts := func(agent string) bool { return len(k.Settings.Agent(agent).GetHosts()) > 0 }
 	return feature.Feature{
-		Sources: []tool.Source{tool.When(hasHosts, k.shellTool(), k.listTool(), k.downloadTool(), k.uploadTool(), k.relayTool())},
-		Section: feature.Section{Reveals: policy.Hosts, Text: k.section},
+		Sources:  []tool.Source{tool.When(hasHosts, k.shellTool(), k.listTool(), k.downloadTool(), k.uploadTool(), k.relayTool())},
+		Sections: []feature.Section{{Reveals: policy.Hosts, Text: k.section}},
 	}
 }
 

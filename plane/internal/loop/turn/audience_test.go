@@ -61,6 +61,21 @@ func TestTheOperatorAnswersACardInTheirOwnGroupTurn(t *testing.T) {
 	})
 }
 
+func TestAThreadGetsTheSoulButNotTheListOfSkills(t *testing.T) {
+	save := func(path, text string) fakemodel.Response {
+		return call("save", fmt.Sprintf(`{"path":%q,"text":%q}`, path, text))
+	}
+	script := sequence(save(".self/soul.md", "Be brief."), save(".self/skills/payroll/SKILL.md", "Pay them."), say("saved"), say("hi"), say("hi"))
+	story(t, script, func(t *testing.T, p *fixture) {
+		p.wake("learn")
+		p.send(room("RED"), "hello")
+		contains(t, p.last().System, "Be brief.")
+		lacks(t, p.last().System, "payroll")
+		p.wake("hello")
+		contains(t, p.last().System, "Be brief.\n\n# Your skills", "payroll")
+	})
+}
+
 func TestAPanicFailsOnlyItsCall(t *testing.T) {
 	story(t, sequence(use("buggy", "pin"), use("buggy", "run"), use("echo", "alive"), say("done")), func(t *testing.T, p *fixture) {
 		p.Gate.Add(tool.New(tool.Spec[words]{

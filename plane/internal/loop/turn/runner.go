@@ -111,12 +111,9 @@ func New(deps Deps) *Runner {
 	return r
 }
 
-// Install adds a feature's hooks and its section of the system prompt. Call it before Start.
+// Install adds a feature's hooks and its sections of the system prompt. Call it before Start.
 func (r *Runner) Install(f feature.Feature) {
-	r.hooks = append(r.hooks, f.Hooks)
-	if f.Section.Text != nil {
-		r.sections = append(r.sections, f.Section)
-	}
+	r.hooks, r.sections = append(r.hooks, f.Hooks), append(r.sections, f.Sections...)
 }
 
 // Start takes up the turns and messages that the last run of the plane left.

@@ -86,9 +86,9 @@ func New(deps Deps) (*Grants, error) {
 	g.Agents.Hook(agent.Hooks{Remove: g.forget})
 	g.Feature = feature.Feature{
 		Commands: []command.Command{g.command()}, Hooks: feature.Hooks{Begin: g.begin, RoundTrips: g.tally.roundTrips},
-		Section: feature.Section{Reveals: policy.Settings | policy.Keys, Text: g.section},
-		Facts:   []feature.Fact{{Label: "reach", Reveals: policy.Settings | policy.Keys, Tell: func(agent string) string { return lines(g.of(agent)) }}},
-		Service: func(s *grpc.Server) { squadv1.RegisterReachServiceServer(s, g) },
+		Sections: []feature.Section{{Reveals: policy.Settings | policy.Keys, Text: g.section}},
+		Facts:    []feature.Fact{{Label: "reach", Reveals: policy.Settings | policy.Keys, Tell: func(agent string) string { return lines(g.of(agent)) }}},
+		Service:  func(s *grpc.Server) { squadv1.RegisterReachServiceServer(s, g) },
 	}
 	return g, settings.Follow(g.Settings, &g.list, compileAll)
 }

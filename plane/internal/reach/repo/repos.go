@@ -63,7 +63,7 @@ func New(deps Deps) (*Repos, error) {
 	r.Grants.AddRule(r)
 	r.Secrets.InUse(r.keys)
 	r.Feature = feature.Feature{
-		Commands: []command.Command{r.command()}, Section: feature.Section{Reveals: policy.Keys, Text: r.section},
+		Commands: []command.Command{r.command()}, Sections: []feature.Section{{Reveals: policy.Keys, Text: r.section}},
 		Facts:   []feature.Fact{{Label: "repositories", Reveals: policy.Keys, Tell: r.describe}},
 		Service: func(g *grpc.Server) { squadv1.RegisterRepoServiceServer(g, r) },
 	}

@@ -19,7 +19,8 @@ func stillWorking(w *worker) error {
 }
 
 func (m *manager) reviewTool() *tool.Tool {
-	return m.workerTool("review_agent", "Read a stopped worker's summary, commits and diff. Its commit is then in your repository, though on no branch, so `git show COMMIT:PATH` gives a whole file.", m.review)
+	return m.workerTool("review_agent", "Read a stopped worker's summary, commits and diff. Its commit is then in your repository, though on no branch, so `git show COMMIT:PATH` gives a whole file.",
+		policy.Effects{Reads: policy.Workspace}, m.review)
 }
 
 func (m *manager) review(ctx context.Context, s *squad, w *worker) (tool.Result, error) {

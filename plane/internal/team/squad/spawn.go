@@ -30,7 +30,7 @@ type spawnArgs struct {
 
 func (m *manager) spawnTool() *tool.Tool {
 	return tool.New(tool.Spec[spawnArgs]{
-		Name: "spawn_agent", Effects: policy.Effects{Reads: policy.Workspace}, Run: m.spawn, Resume: m.spawn,
+		Name: "spawn_agent", Effects: changesWorkers, Run: m.spawn, Resume: m.spawn,
 		Description: "Start a worker in a container of its own, on a clone of your last commit. It returns once the worker has begun; you are woken when its turn ends.",
 		Summary: func(a spawnArgs) string {
 			return fmt.Sprintf("%s (%s): %s", a.Name, cmp.Or(a.Role, defaultRole), a.Brief)

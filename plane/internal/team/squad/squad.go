@@ -82,7 +82,7 @@ func New(deps Deps) (feature.Feature, error) {
 				m.spawnTool(), m.listTool(), m.reviewTool(), m.messageTool(), m.mergeTool(), m.stopTool(), m.dismissTool(), m.pullTool()),
 			tool.When(func(name string) bool { return m.orchestrator(name) != "" }, m.requestTool(), askTool()),
 		},
-		Floor: m.floor, Commands: []command.Command{m.command()}, Section: feature.Section{Reveals: policy.Workspace, Text: m.section},
+		Floor: m.floor, Commands: []command.Command{m.command()}, Sections: []feature.Section{{Reveals: policy.Workspace, Text: m.section}},
 		Hooks:   feature.Hooks{Ready: m.ready, AfterWrites: m.measure, Ended: m.ended, Paused: m.paused},
 		Facts:   []feature.Fact{{Label: "squad", Reveals: policy.Workspace, Tell: m.fact}},
 		Service: func(g *grpc.Server) { squadv1.RegisterSquadServiceServer(g, m) },

@@ -17,7 +17,7 @@ type nameArgs struct {
 }
 
 // workerTool makes a tool that acts on one worker. fn must be safe to run again after a restart.
-func (m *manager) workerTool(name, description string, fn func(context.Context, *squad, *worker) (tool.Result, error)) *tool.Tool {
+func (m *manager) workerTool(name, description string, effects policy.Effects, fn func(context.Context, *squad, *worker) (tool.Result, error)) *tool.Tool {
 	run := func(ctx context.Context, call tool.Call, a nameArgs) (tool.Result, error) {
 		s, w, err := m.readWorker(call.Agent, a.Name)
 		if err != nil {
@@ -26,13 +26,16 @@ func (m *manager) workerTool(name, description string, fn func(context.Context, 
 		return fn(ctx, s, w)
 	}
 	return tool.New(tool.Spec[nameArgs]{
-		Name: name, Description: description, Effects: policy.Effects{Reads: policy.Workspace},
+		Name: name, Description: description, Effects: effects,
 		Run: run, Resume: run, Summary: func(a nameArgs) string { return a.Name },
 	})
 }
 
+// changesWorkers are the effects of a tool that makes, stops or deletes a worker.
+var changesWorkers = policy.Effects{Reads: policy.Workspace, Acts: true}
+
 func (m *manager) stopTool() *tool.Tool {
-	return m.workerTool("stop_agent", "Stop a worker's turn. It keeps its files, and waits for you.",
+	return m.workerTool("stop_agent", "Stop a worker's turn. It keeps its files, and waits for you.", changesWorkers,
 		func(ctx context.Context, s *squad, w *worker) (tool.Result, error) {
 			if err := m.stop(ctx, s, w); err != nil {
 				return tool.Result{}, err
@@ -91,7 +94,7 @@ func (m *manager) remove(ctx context.Context, name string) error {
 }
 
 func (m *manager) dismissTool() *tool.Tool {
-	return m.workerTool("dismiss_agent", "Delete a worker whose work you do not want, or that has nothing more to do. Merged workers need no dismissing: they go when the round ends.", m.dismiss)
+	return m.workerTool("dismiss_agent", "Delete a worker whose work you do not want, or that has nothing more to do. Merged workers need no dismissing: they go when the round ends.", changesWorkers, m.dismiss)
 }
 
 // dismiss removes a worker. It first saves any unmerged work under a ref, in case the wrong one was

@@ -91,7 +91,7 @@ func New(deps Deps) feature.Feature {
 			Search: "search_mcp_tools", Describe: "describe_mcp_tool", Run: "run_mcp_tool", Of: "the tools of your MCP servers",
 			Filters: map[string]string{"server": "Only this server's tools"}, Reveals: policy.MCP, Items: s.items,
 		})},
-		Commands: []command.Command{s.command()}, Section: feature.Section{Reveals: policy.MCP, Text: s.section}, Hooks: feature.Hooks{Ready: s.ready},
+		Commands: []command.Command{s.command()}, Sections: []feature.Section{{Reveals: policy.MCP, Text: s.section}}, Hooks: feature.Hooks{Ready: s.ready},
 		Facts:   []feature.Fact{{Label: "mcp", Reveals: policy.MCP, Tell: s.fact}},
 		Service: func(g *grpc.Server) { squadv1.RegisterMcpServiceServer(g, s) },
 		Checks:  []doctor.Check{{Name: "mcp", Run: s.healthCheck}}, Close: s.tasks.Close,

@@ -67,9 +67,9 @@ func New(db *store.DB, agents *agent.Registry) feature.Feature {
 			Name: "memory", Usage: "[list|search words|add text|show|pin|unpin|forget id…]", Summary: "its notes: list, search, add, pin or forget them",
 			Run: m.run, Complete: m.complete,
 		}},
-		Section: feature.Section{Reveals: policy.Memory, Text: section},
-		Facts:   []feature.Fact{{Label: "notes", Reveals: policy.Memory, Tell: m.describe}},
-		Service: func(g *grpc.Server) { squadv1.RegisterMemoryServiceServer(g, m) },
+		Sections: []feature.Section{{Reveals: policy.Memory, Text: section}},
+		Facts:    []feature.Fact{{Label: "notes", Reveals: policy.Memory, Tell: m.describe}},
+		Service:  func(g *grpc.Server) { squadv1.RegisterMemoryServiceServer(g, m) },
 	}
 }
 

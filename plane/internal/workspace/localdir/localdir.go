@@ -62,9 +62,9 @@ func New(deps Deps) feature.Feature {
 	s := &service{Deps: deps}
 	s.Agents.Hook(agent.Hooks{Purge: func(tx *store.Tx, name string) error { return sources.Delete(tx, store.Name(name)) }})
 	return feature.Feature{
-		Section: feature.Section{Reveals: policy.Workspace, Text: section},
-		Facts:   []feature.Fact{{Label: "folder", Reveals: policy.Workspace, Tell: s.describe}},
-		Service: func(g *grpc.Server) { squadv1.RegisterFolderServiceServer(g, s) },
+		Sections: []feature.Section{{Reveals: policy.Workspace, Text: section}},
+		Facts:    []feature.Fact{{Label: "folder", Reveals: policy.Workspace, Tell: s.describe}},
+		Service:  func(g *grpc.Server) { squadv1.RegisterFolderServiceServer(g, s) },
 	}
 }
 

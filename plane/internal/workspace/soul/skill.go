@@ -17,6 +17,8 @@ import (
 const (
 	soulPath  = ".self/soul.md"
 	maxSkills = 500
+
+	skillsHeading = "# Your skills\n\nWhen one fits the task, read its file first and follow it.\n\n"
 )
 
 // patterns finds the files whatever the case of their names.
@@ -36,7 +38,7 @@ func render(files map[string]string) string {
 		}
 	}
 	if len(skills) > 0 {
-		parts = append(parts, "# Your skills\n\nWhen one fits the task, read its file first and follow it.\n\n"+strings.Join(skills, "\n"))
+		parts = append(parts, skillsHeading+strings.Join(skills, "\n"))
 	}
 	return strings.Join(parts, "\n\n")
 }

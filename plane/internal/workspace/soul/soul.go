@@ -73,20 +73,33 @@ func New(deps Deps) *Keeper {
 	k.Agents.Hook(agent.Hooks{Purge: func(tx *store.Tx, name string) error {
 		return errors.Join(records.Delete(tx, store.Name(name)), prompts.Delete(tx, store.Name(name)))
 	}})
-	k.Feature = feature.Feature{Section: feature.Section{Text: section}, Hooks: feature.Hooks{
+	k.Feature = feature.Feature{Sections: sections, Hooks: feature.Hooks{
 		BeforeWrite: k.beforeWrite,
 		AfterWrites: func(ctx context.Context, t policy.Turn) { k.look(ctx, t.Agent, t.Origin.AtSocket(), true) },
 	}}
 	return k
 }
 
-func section(tx *store.Tx, name string) (string, error) {
+// stored returns the two parts of an agent's rendered prompt.
+func stored(tx *store.Tx, name string) (soul, skills string, _ error) {
 	prompt, err := prompts.Get(tx, store.Name(name))
 	if prompt == nil {
-		return "", err
+		return "", "", err
 	}
-	return *prompt, nil
+	if at := strings.LastIndex(*prompt, skillsHeading); at >= 0 {
+		return strings.TrimSpace((*prompt)[:at]), (*prompt)[at:], nil
+	}
+	return *prompt, "", nil
 }
+
+// sections gives every turn the soul, and the list of skills to those that may read their files.
+var sections = []feature.Section{{Text: func(tx *store.Tx, name string) (string, error) {
+	soul, _, err := stored(tx, name)
+	return soul, err
+}}, {Reveals: policy.Workspace, Text: func(tx *store.Tx, name string) (string, error) {
+	_, skills, err := stored(tx, name)
+	return skills, err
+}}}
 
 func load(tx *store.Tx, name string) (*record, error) {
 	rec, err := records.Get(tx, store.Name(name))
