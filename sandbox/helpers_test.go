@@ -42,6 +42,7 @@ func (p *plane) options() sandbox.Options {
 		Awake:    func(agent string, awake bool) { p.with(func() { p.awake[agent] = awake }) },
 		Progress: func(_, line string) { p.with(func() { p.progress = append(p.progress, line) }) },
 		Problem:  func(_ string, err error) { p.with(func() { p.problems = append(p.problems, err) }) },
+		Egress:   sandbox.RefuseEgress,
 	}
 }
 

@@ -25,21 +25,6 @@ type Manager struct {
 
 // NewManager returns a Manager. It starts nothing.
 func NewManager(rt Runtime, opts Options) *Manager {
-	if opts.Spec == nil {
-		opts.Spec = func(string) Spec { return Spec{} }
-	}
-	if opts.Awake == nil {
-		opts.Awake = func(string, bool) {}
-	}
-	if opts.Progress == nil {
-		opts.Progress = func(string, string) {}
-	}
-	if opts.Problem == nil {
-		opts.Problem = func(string, error) {}
-	}
-	if opts.Egress == nil {
-		opts.Egress = RefuseEgress
-	}
 	ctx, cancel := context.WithCancel(context.Background())
 	return &Manager{rt: rt, opts: opts, ctx: ctx, cancel: cancel, boxes: map[string]*Box{}}
 }

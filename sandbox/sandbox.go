@@ -17,7 +17,6 @@ import (
 const (
 	Home      = link.Home
 	Workspace = link.Workspace
-	Self      = link.Self
 )
 
 var (
@@ -29,7 +28,7 @@ var (
 	ErrClosed = errors.New("sandboxes are shutting down")
 )
 
-// Options connects a Manager to its owner. Any function may be nil; all may be called from
+// Options connects a Manager to its owner. Every function is needed. All may be called from
 // several goroutines at once, and none but Egress may block for long.
 type Options struct {
 	// Spec is asked before every command, so it must be cheap.
@@ -41,8 +40,7 @@ type Options struct {
 	// Problem receives failures of background work. The agent is empty for the engine's own.
 	Problem func(agent string, err error)
 	// Egress serves one connection made to the sandbox's proxy port, which is closed when it
-	// returns. The connection has CloseWrite and Reset methods. If Egress is nil, every request
-	// is answered 403.
+	// returns. The connection has CloseWrite and Reset methods.
 	Egress func(agent string, conn net.Conn)
 }
 

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -69,7 +70,7 @@ func TestCopiesAsCpDoes(t *testing.T) {
 	} {
 		root := folder(t, sample)
 		var packed bytes.Buffer
-		must(t, archive.Pack(&packed, root, c[0]))
+		must(t, archive.Pack(&packed, root, c[0], filepath.Base(c[0])))
 		must(t, archive.Unpack(&packed, root, c[1]))
 		if d := cmp.Diff(tree(t, folder(t, sample+"cp -R "+c[0]+" "+c[1])), tree(t, root)); d != "" {
 			t.Errorf("%v (-cp +got):\n%s", c, d)
@@ -90,7 +91,7 @@ func TestDestinationsThatDoNotFit(t *testing.T) {
 	before := tree(t, root)
 	for _, c := range [][2]string{{"src", "src/run"}, {"src", "pipe"}, {"src", "no/where"}, {"src/run", "none/"}, {"src/run", "../x"}} {
 		var packed bytes.Buffer
-		must(t, archive.Pack(&packed, root, c[0]))
+		must(t, archive.Pack(&packed, root, c[0], filepath.Base(c[0])))
 		if err := archive.Unpack(&packed, root, c[1]); err == nil || !cmp.Equal(before, tree(t, root)) {
 			t.Errorf("%v: %v", c, err)
 		}
@@ -147,7 +148,7 @@ func TestHostileArchivesChangeNothingElse(t *testing.T) {
 
 func TestACutArchiveIsAnError(t *testing.T) {
 	var packed bytes.Buffer
-	must(t, archive.Pack(&packed, folder(t, "mkdir src; seq 300 > src/a"), "src"))
+	must(t, archive.Pack(&packed, folder(t, "mkdir src; seq 300 > src/a"), "src", "src"))
 	to := folder(t, "mkdir src; echo old > src/a")
 	for n := 0; n < packed.Len(); n += 256 {
 		err := archive.Unpack(bytes.NewReader(packed.Bytes()[:n]), to, ".")

@@ -10,25 +10,15 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"path/filepath"
 	"slices"
 
 	"github.com/squadplane/squad/sandbox/files/safefile"
 )
 
-// Pack writes name, a path in root, as an archive whose top-level item has its base name. Symlinks
+// Pack writes name, a path in root, as an archive whose top-level item is called top. Symlinks
 // stay symlinks. Pipes, sockets and devices inside a folder are left out. After an error the archive
 // has no end marker, so Unpack will not take it for whole.
-func Pack(w io.Writer, root *os.Root, name string) error {
-	full, err := filepath.Abs(filepath.Join(root.Name(), name))
-	if err != nil {
-		return err
-	}
-	return PackAs(w, root, name, filepath.Base(full))
-}
-
-// PackAs is Pack with the name of the top-level item given.
-func PackAs(w io.Writer, root *os.Root, name, top string) error {
+func Pack(w io.Writer, root *os.Root, name, top string) error {
 	p := NewPacker(w)
 	if err := p.Add(root, name, top); err != nil {
 		return err

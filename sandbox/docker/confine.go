@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/filters"
 	"github.com/docker/docker/api/types/mount"
@@ -40,7 +39,7 @@ func (r *Runtime) Confine(ctx context.Context, agent string, spec sandbox.Spec, 
 		if exit, err = e.runConfined(ctx, id, proc); err != nil {
 			cleaning, cancel := context.WithTimeout(context.WithoutCancel(ctx), steadyTimeout)
 			defer cancel()
-			_ = e.discard(cleaning, id) // or else when the engine is next listed
+			_ = e.remove(cleaning, id) // or else when the engine is next listed
 		}
 		return err
 	})
@@ -131,29 +130,12 @@ func (e *engine) runConfined(ctx context.Context, id string, proc sandbox.Confin
 	return exit, err
 }
 
-// discard removes a throw-away container, even one that is already removing itself.
-func (e *engine) discard(ctx context.Context, id string) error {
-	err := e.remove(ctx, id)
-	if errdefs.IsConflict(err) {
-		removed, lost := e.ContainerWait(ctx, id, container.WaitConditionRemoved)
-		select {
-		case <-removed:
-			return nil
-		case err = <-lost:
-		}
-	}
-	if errdefs.IsNotFound(err) {
-		return nil
-	}
-	return err
-}
-
-// discardThrowaways removes an agent's throw-away containers, which would keep its workspace in use.
-func (r *Runtime) discardThrowaways(ctx context.Context, e *engine, agent string) error {
+// removeThrowaways removes an agent's throw-away containers, which would keep its workspace in use.
+func (r *Runtime) removeThrowaways(ctx context.Context, e *engine, agent string) error {
 	found, err := e.ContainerList(ctx, container.ListOptions{All: true, Filters: filters.NewArgs(
 		filters.Arg("label", LabelPlane+"="+r.plane), filters.Arg("label", LabelAgent+"="+agent), filters.Arg("label", LabelThrowaway))})
 	for _, c := range found {
-		err = errors.Join(err, e.discard(ctx, c.ID))
+		err = errors.Join(err, e.remove(ctx, c.ID))
 	}
 	return err
 }

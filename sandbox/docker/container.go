@@ -63,9 +63,9 @@ func (r *Runtime) prepare(ctx context.Context, e *engine, agent string, spec san
 		Image:       imageID,
 		Hostname:    hostname,
 		User:        user(link.AgentUID),
-		Entrypoint:  []string{guestPath, "serve", agent},
+		Entrypoint:  []string{link.GuestPath, "serve", agent},
 		WorkingDir:  "/",
-		Env:         append(environment(), trustVariables()...),
+		Env:         slices.Concat(environment, trustVariables),
 		Labels:      labels,
 		Healthcheck: &container.HealthConfig{Test: []string{"NONE"}},
 		StopSignal:  "SIGKILL", // the guest ignores every other signal, since the agent could send those
@@ -78,14 +78,13 @@ func (r *Runtime) prepare(ctx context.Context, e *engine, agent string, spec san
 
 func user(id int) string { return fmt.Sprintf("%d:%[1]d", id) }
 
-func environment() []string {
-	const proxy, direct = "http://" + link.ProxyAddress, "localhost,127.0.0.1,::1"
-	return []string{
-		"HOME=" + sandbox.Home, "USER=agent", "LOGNAME=agent",
-		"LC_CTYPE=C.UTF-8", // LANG would have every process load a dozen more locale files
-		"HTTP_PROXY=" + proxy, "HTTPS_PROXY=" + proxy, "NO_PROXY=" + direct,
-		"http_proxy=" + proxy, "https_proxy=" + proxy, "no_proxy=" + direct,
-	}
+const proxyURL, noProxy = "http://" + link.ProxyAddress, "localhost,127.0.0.1,::1"
+
+var environment = []string{
+	"HOME=" + sandbox.Home, "USER=agent", "LOGNAME=agent",
+	"LC_CTYPE=C.UTF-8", // LANG would have every process load a dozen more locale files
+	"HTTP_PROXY=" + proxyURL, "HTTPS_PROXY=" + proxyURL, "NO_PROXY=" + noProxy,
+	"http_proxy=" + proxyURL, "https_proxy=" + proxyURL, "no_proxy=" + noProxy,
 }
 
 func (r *Runtime) labels(agent string) map[string]string {
@@ -110,14 +109,13 @@ func (r *Runtime) hostConfig(ctx context.Context, e *engine, agent string, spec 
 	if _, known := info.Runtimes[spec.Runtime]; spec.Runtime != "" && !known {
 		return nil, fmt.Errorf("the engine has no runtime %q; add it to Docker's daemon.json, or unset sandbox.runtime", spec.Runtime)
 	}
-	noInit := false // an engine may add its own by default
 	host := &container.HostConfig{
 		NetworkMode: "none",
 		ExtraHosts:  []string{hostname + ":127.0.0.1"},
 		CapDrop:     []string{"ALL"},
 		SecurityOpt: []string{"no-new-privileges"},
 		IpcMode:     container.IPCModePrivate,
-		Init:        &noInit,
+		Init:        new(false), // an engine may add its own by default
 		LogConfig:   container.LogConfig{Type: "none"},
 		Mounts:      r.mounts(agent),
 		Runtime:     spec.Runtime,

@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/containerd/errdefs"
@@ -41,8 +41,7 @@ type Runtime struct {
 	guestDir string
 	run      string // tells this Runtime's throw-away containers from those that a dead one left
 
-	mu     sync.Mutex
-	engine *engine
+	engine atomic.Pointer[engine]
 }
 
 // engine is a Docker that has answered at least once.
@@ -62,10 +61,7 @@ func New(planeID, guestDir string) *Runtime {
 func (r *Runtime) Name(agent string) string { return "squad-" + r.plane + "-" + agent }
 
 func (r *Runtime) connect(ctx context.Context) (*engine, error) {
-	r.mu.Lock()
-	e := r.engine
-	r.mu.Unlock()
-	if e != nil {
+	if e := r.engine.Load(); e != nil {
 		return e, nil
 	}
 	c, err := NewClient()
@@ -73,14 +69,10 @@ func (r *Runtime) connect(ctx context.Context) (*engine, error) {
 		return nil, fmt.Errorf("%w: cannot tell where Docker is: %w; fix DOCKER_HOST or run `docker context use`", sandbox.ErrUnavailable, err)
 	}
 	arch, err := probe(ctx, c)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if err != nil || r.engine != nil {
-		_ = c.Close()
-		return r.engine, err
+	if err != nil || !r.engine.CompareAndSwap(nil, &engine{c, image.NewStore(c), newGuestFile(r.guestDir, arch)}) {
+		_ = c.Close() // it failed, or another caller connected first
 	}
-	r.engine = &engine{c, image.NewStore(c), newGuestFile(r.guestDir, arch)}
-	return r.engine, nil
+	return r.engine.Load(), err
 }
 
 // probe checks that an engine will do, and returns its architecture.
@@ -153,7 +145,7 @@ func (r *Runtime) Watch(ctx context.Context, listed func([]sandbox.Instance), st
 			case run == "":
 				instances = append(instances, sandbox.Instance{Agent: c.Labels[LabelAgent], Running: c.State == container.StateRunning || c.State == container.StatePaused})
 			case run != r.run || c.State == container.StateExited:
-				_ = e.discard(ctx, c.ID) // one that is stuck must not keep the boxes from being watched
+				_ = e.remove(ctx, c.ID) // one that is stuck must not keep the boxes from being watched
 			}
 		}
 		listed(instances)
@@ -248,7 +240,7 @@ func (r *Runtime) Remove(ctx context.Context, agent string, purge bool) error {
 			err = e.remove(ctx, c.ID)
 		}
 		if err == nil {
-			err = r.discardThrowaways(ctx, e, agent)
+			err = r.removeThrowaways(ctx, e, agent)
 		}
 		if err != nil || !purge {
 			return err

@@ -72,5 +72,5 @@ func (r *Runtime) withVolumes(ctx context.Context, e *engine, agent string, use 
 	if err != nil {
 		return classify(err)
 	}
-	return errors.Join(use(created.ID), e.discard(steady, created.ID))
+	return errors.Join(use(created.ID), e.remove(steady, created.ID))
 }

@@ -23,8 +23,6 @@ import (
 	"github.com/squadplane/squad/sandbox/link"
 )
 
-const guestPath = link.GuestPath
-
 // guestFile is the guest program for an engine's architecture. It is streamed from disk, to save memory.
 type guestFile struct {
 	path string
@@ -114,7 +112,7 @@ func (e *engine) install(ctx context.Context, id, authority string) error {
 			return add(tar.Header{Typeflag: tar.TypeDir, Name: dir + "/", Mode: 0o755, Uid: link.AgentUID, Gid: link.AgentUID}, nil)
 		}
 		pipe.CloseWithError(errors.Join(
-			add(tar.Header{Name: guestPath, Mode: 0o755, Size: info.Size()}, guest),
+			add(tar.Header{Name: link.GuestPath, Mode: 0o755, Size: info.Size()}, guest),
 			add(tar.Header{Name: "/etc/passwd", Mode: 0o644, Size: int64(len(passwd))}, strings.NewReader(passwd)),
 			add(tar.Header{Name: "/etc/group", Mode: 0o644, Size: int64(len(group))}, strings.NewReader(group)),
 			add(tar.Header{Name: bundlePath, Mode: 0o644, Size: int64(len(bundle))}, strings.NewReader(bundle)),

@@ -15,7 +15,7 @@ import (
 
 func (e *engine) attach(ctx context.Context, id string) (io.ReadWriteCloser, error) {
 	exec, err := e.ContainerExecCreate(ctx, id, container.ExecOptions{
-		User: user(link.AttachUID), Cmd: []string{guestPath, "attach"}, Env: []string{"GOMAXPROCS=1"},
+		User: user(link.AttachUID), Cmd: []string{link.GuestPath, "attach"}, Env: []string{"GOMAXPROCS=1"},
 		AttachStdin: true, AttachStdout: true, AttachStderr: true,
 	})
 	if err != nil {

@@ -10,13 +10,11 @@ const (
 )
 
 // trustVariables point the language runtimes that have their own certificate store at ours.
-func trustVariables() []string {
-	return []string{
-		"SSL_CERT_FILE=" + bundlePath, "CURL_CA_BUNDLE=" + bundlePath, "GIT_SSL_CAINFO=" + bundlePath,
-		"REQUESTS_CA_BUNDLE=" + bundlePath, "AWS_CA_BUNDLE=" + bundlePath, "CARGO_HTTP_CAINFO=" + bundlePath,
-		"NODE_EXTRA_CA_CERTS=" + authorityPath, "DENO_CERT=" + authorityPath,
-		"NODE_USE_ENV_PROXY=1",
-	}
+var trustVariables = []string{
+	"SSL_CERT_FILE=" + bundlePath, "CURL_CA_BUNDLE=" + bundlePath, "GIT_SSL_CAINFO=" + bundlePath,
+	"REQUESTS_CA_BUNDLE=" + bundlePath, "AWS_CA_BUNDLE=" + bundlePath, "CARGO_HTTP_CAINFO=" + bundlePath,
+	"NODE_EXTRA_CA_CERTS=" + authorityPath, "DENO_CERT=" + authorityPath,
+	"NODE_USE_ENV_PROXY=1",
 }
 
 // bundle returns the image's certificate authorities, which tunnels still need, with the proxy's added.

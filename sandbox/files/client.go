@@ -60,8 +60,7 @@ func (c *Client) ReadGlob(ctx context.Context, patterns []string, maxFileBytes i
 // WriteFile replaces a file in one step, keeping its mode, or makes it and its folders. A symlink is
 // written through.
 func (c *Client) WriteFile(ctx context.Context, path string, data []byte) error {
-	_, err := c.fetch(ctx, request{Op: opWrite, Path: path}, bytes.NewReader(data), 0)
-	return err
+	return c.do(ctx, request{Op: opWrite, Path: path}, bytes.NewReader(data))
 }
 
 // Replace is WriteFile, and tells what changed.
@@ -91,14 +90,12 @@ func (c Change) bounded() Change {
 // WriteFrom is WriteFile for content of any size; only ctx bounds its time. If reading it fails,
 // the file stays as it was, and one read may still be under way.
 func (c *Client) WriteFrom(ctx context.Context, path string, content io.Reader) error {
-	_, err := c.fetch(ctx, request{Op: opStream, Path: path}, content, 0)
-	return err
+	return c.do(ctx, request{Op: opStream, Path: path}, content)
 }
 
 // RemoveAll removes a file, a symlink or a folder, if it is there.
 func (c *Client) RemoveAll(ctx context.Context, path string) error {
-	_, err := c.fetch(ctx, request{Op: opRemove, Path: path}, nil, 0)
-	return err
+	return c.do(ctx, request{Op: opRemove, Path: path}, nil)
 }
 
 // List returns what a folder contains, or the entry of a file.
@@ -127,10 +124,7 @@ func (c *Client) Grep(ctx context.Context, path string, q Query) (Matches, error
 // Upload unpacks a tar stream at path, as archive.Unpack does. After a failure, one read of tar
 // may still be under way.
 func (c *Client) Upload(ctx context.Context, path string, tar io.Reader) error {
-	return c.call(ctx, request{Op: opUpload, Path: path}, tar, func(r io.Reader) error {
-		_, err := readAtMost(r, 0)
-		return err
-	})
+	return c.do(ctx, request{Op: opUpload, Path: path}, tar)
 }
 
 // Download writes a file or a folder as a tar stream whose first entry is sure to be named for
@@ -169,6 +163,12 @@ func ask[T any](ctx context.Context, c *Client, req request, body io.Reader) (re
 
 // maxCommas is above the number in any true answer: 1,000 names that are nothing but commas.
 const maxCommas = 300_000
+
+// do makes a request that has no answer but its error.
+func (c *Client) do(ctx context.Context, req request, body io.Reader) error {
+	_, err := c.fetch(ctx, req, body, 0)
+	return err
+}
 
 func (c *Client) fetch(ctx context.Context, req request, body io.Reader, limit int) (data []byte, err error) {
 	err = c.call(ctx, req, body, func(r io.Reader) (err error) {

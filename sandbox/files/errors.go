@@ -1,6 +1,7 @@
 package files
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -28,18 +29,16 @@ type kind struct {
 	is   []error
 }
 
-func kinds() []kind {
-	return []kind{
-		{"outside", []error{ErrOutside}},
-		{"missing", []error{fs.ErrNotExist}},
-		{"exists", []error{fs.ErrExist}},
-		{"denied", []error{fs.ErrPermission, syscall.EROFS}},
-		{"large", []error{ErrTooLarge, syscall.ENOSPC, syscall.EDQUOT}},
-		{"invalid", []error{
-			fs.ErrInvalid, archive.ErrInvalid, safefile.ErrSpecial,
-			syscall.EISDIR, syscall.ENOTDIR, syscall.ELOOP, syscall.ENAMETOOLONG, syscall.EINVAL,
-		}},
-	}
+var kinds = []kind{
+	{"outside", []error{ErrOutside}},
+	{"missing", []error{fs.ErrNotExist}},
+	{"exists", []error{fs.ErrExist}},
+	{"denied", []error{fs.ErrPermission, syscall.EROFS}},
+	{"large", []error{ErrTooLarge, syscall.ENOSPC, syscall.EDQUOT}},
+	{"invalid", []error{
+		fs.ErrInvalid, archive.ErrInvalid, safefile.ErrSpecial,
+		syscall.EISDIR, syscall.ENOTDIR, syscall.ELOOP, syscall.ENAMETOOLONG, syscall.EINVAL,
+	}},
 }
 
 // failure is an error as it crosses the link.
@@ -48,7 +47,7 @@ type failure struct{ Kind, Message string }
 func (f *failure) Error() string { return f.Message }
 
 func (f *failure) Unwrap() error {
-	for _, k := range kinds() {
+	for _, k := range kinds {
 		if k.name == f.Kind {
 			return k.is[0]
 		}
@@ -61,7 +60,7 @@ func fail(is error, format string, args ...any) error {
 }
 
 func kindOf(err error) string {
-	for _, k := range kinds() {
+	for _, k := range kinds {
 		if slices.ContainsFunc(k.is, func(is error) bool { return errors.Is(err, is) }) {
 			return k.name
 		}
@@ -74,10 +73,7 @@ func kindOf(err error) string {
 func describe(err error, path string) *failure {
 	f := &failure{Kind: kindOf(err), Message: err.Error()}
 	if failed, ok := errors.AsType[*fs.PathError](err); ok {
-		if path == "" {
-			path = failed.Path
-		}
-		f.Message = path + ": " + failed.Err.Error()
+		f.Message = cmp.Or(path, failed.Path) + ": " + failed.Err.Error()
 	}
 	return f
 }

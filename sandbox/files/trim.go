@@ -10,8 +10,7 @@ import (
 // Trim deletes the oldest files that match a pattern below dir, until the rest fit in so many
 // bytes. The newest always stays, unless keepBytes is 0.
 func (c *Client) Trim(ctx context.Context, dir, pattern string, keepBytes int) error {
-	_, err := c.fetch(ctx, request{Op: opTrim, Path: dir, Word: pattern, Limit: keepBytes}, nil, 0)
-	return err
+	return c.do(ctx, request{Op: opTrim, Path: dir, Word: pattern, Limit: keepBytes}, nil)
 }
 
 func (h home) trim(dir, pattern string, keepBytes int) error {

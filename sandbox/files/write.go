@@ -93,5 +93,5 @@ func (h home) download(w io.Writer, p, top string) error {
 	if err != nil {
 		return err
 	}
-	return archive.PackAs(w, h.root, name, top)
+	return archive.Pack(w, h.root, name, top)
 }

@@ -16,9 +16,9 @@ import (
 
 func attachAddress() *net.UnixAddr { return &net.UnixAddr{Net: "unix", Name: "@squad-guest"} }
 
-// Attach hands this process's stdin and stdout to the guest, so that no byte of the link has
+// attach hands this process's stdin and stdout to the guest, so that no byte of the link has
 // to be relayed, and stays until the guest is done with them.
-func Attach() error {
+func attach() error {
 	deadline := time.Now().Add(10 * time.Second)
 	conn, err := net.DialUnix("unix", nil, attachAddress())
 	for err != nil {
@@ -43,7 +43,7 @@ func (s stdio) Read(p []byte) (int, error)  { return s.in.Read(p) }
 func (s stdio) Write(p []byte) (int, error) { return s.out.Write(p) }
 func (s stdio) Close() error                { return errors.Join(s.in.Close(), s.out.Close()) }
 
-// receiveStream takes what Attach sends. Only the runtime can start a process as its user.
+// receiveStream takes what attach sends. Only the runtime can start a process as its user.
 func receiveStream(conn *net.UnixConn) (io.ReadWriteCloser, error) {
 	var peer *unix.Ucred
 	err := control(conn, func(fd int) (err error) {

@@ -38,11 +38,7 @@ type command struct {
 	output   link.Output
 	timedOut bool
 	result   *link.Result
-	changed  chan struct{} // made by a follower that has to wait
-}
-
-func newCommands(procs *processes) *commands {
-	return &commands{shells: shells{procs: procs}, byID: map[string]*command{}}
+	changed  chan struct{} // closed and replaced at each update
 }
 
 func (cs *commands) find(id string) *command {
@@ -64,7 +60,7 @@ func (cs *commands) start(req link.Request) *command {
 	if c, seen := cs.byID[req.ID]; seen {
 		return c
 	}
-	c := &command{id: req.ID}
+	c := &command{id: req.ID, changed: make(chan struct{})}
 	cs.byID[c.id] = c
 	cs.running++
 	if err := cs.launch(c, req); err != nil {
@@ -157,10 +153,8 @@ func (c *command) update(change func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	change()
-	if c.changed != nil {
-		close(c.changed)
-		c.changed = nil
-	}
+	close(c.changed)
+	c.changed = make(chan struct{})
 }
 
 // follow sends the output from an offset until the command ends. A slow reader never delays the command: it
@@ -171,9 +165,6 @@ func (c *command) follow(ctx context.Context, w io.Writer, from int64) (link.Res
 	}
 	for {
 		c.mu.Lock()
-		if c.changed == nil {
-			c.changed = make(chan struct{})
-		}
 		piece, result, changed := c.output.Next(from), c.result, c.changed
 		c.mu.Unlock()
 		switch {

@@ -28,7 +28,6 @@ import (
 
 type guest struct {
 	hello    link.Hello
-	procs    *processes
 	commands *commands
 	sessions *sessions
 	egress   *egress
@@ -38,8 +37,8 @@ type guest struct {
 // tidyAfter is how long after the last request the guest gives back the memory that it used.
 const tidyAfter = 5 * time.Second
 
-// Serve runs the guest until the container is killed.
-func Serve(agent string) error {
+// serve runs the guest until the container is killed.
+func serve(agent string) error {
 	if os.Getpid() != 1 {
 		return errors.New("the guest must be the container's first process")
 	}
@@ -62,8 +61,7 @@ func Serve(agent string) error {
 	}
 	g := &guest{
 		hello:    link.Hello{Protocol: link.Protocol, Boot: strconv.FormatInt(time.Now().UnixNano(), 36)},
-		procs:    procs,
-		commands: newCommands(procs),
+		commands: &commands{shells: shells{procs: procs}, byID: map[string]*command{}},
 		sessions: &sessions{procs: procs, byID: map[string]*session{}},
 		egress:   out,
 		tidy:     time.AfterFunc(tidyAfter, debug.FreeOSMemory),
@@ -132,7 +130,7 @@ func (g *guest) serveLink(attach *net.UnixConn) {
 		_, _ = attach.Read(make([]byte, 1))
 		_ = mux.Close()
 	}()
-	g.egress.use(mux)
+	g.egress.mux.Store(mux)
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	for {

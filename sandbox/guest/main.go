@@ -13,9 +13,9 @@ func Main(args []string) int {
 	err := errors.New("usage: squad-guest serve AGENT | attach (run by squadd, inside a sandbox)")
 	switch {
 	case len(args) == 2 && args[0] == "serve":
-		err = Serve(args[1])
+		err = serve(args[1])
 	case len(args) == 1 && args[0] == "attach":
-		err = Attach()
+		err = attach()
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "squad-guest:", err)

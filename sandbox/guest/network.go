@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/yamux"
@@ -15,8 +16,8 @@ import (
 
 // egress carries connections to the proxy port out over the newest link.
 type egress struct {
+	mux  atomic.Pointer[yamux.Session]
 	mu   sync.Mutex
-	mux  *yamux.Session
 	open map[*link.Conn]struct{}
 }
 
@@ -45,17 +46,9 @@ func listenEgress() (*egress, error) {
 	return e, nil
 }
 
-func (e *egress) use(mux *yamux.Session) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.mux = mux
-}
-
 func (e *egress) carry(conn *net.TCPConn) {
 	defer conn.Close()
-	e.mu.Lock()
-	mux := e.mux
-	e.mu.Unlock()
+	mux := e.mux.Load()
 	if mux == nil {
 		return
 	}

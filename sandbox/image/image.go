@@ -5,6 +5,7 @@ package image
 import (
 	"archive/tar"
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	_ "embed"
@@ -20,6 +21,7 @@ import (
 	"github.com/docker/docker/api/types/build"
 	imagetypes "github.com/docker/docker/api/types/image"
 	"github.com/docker/docker/client"
+	"golang.org/x/sync/semaphore"
 )
 
 // The default image is built on Base, or on LocalBase where bootstrap.sh had to make one.
@@ -35,14 +37,14 @@ var dockerfile string
 
 // Store finds images in one engine.
 type Store struct {
-	docker *client.Client
-	mu     sync.Mutex
-	making map[string]chan struct{} // by name; closed when the attempt ends
+	docker   *client.Client
+	mu       sync.Mutex
+	fetching map[string]*semaphore.Weighted // by name; taken while the image is pulled or built
 }
 
 // NewStore returns the Store of an engine.
 func NewStore(docker *client.Client) *Store {
-	return &Store{docker: docker, making: map[string]chan struct{}{}}
+	return &Store{docker: docker, fetching: map[string]*semaphore.Weighted{}}
 }
 
 // Ensure returns the ID of the named image, or of the default one if name is empty, with
@@ -105,36 +107,28 @@ func (s *Store) base(ctx context.Context, progress func(string)) (string, error)
 
 // obtain returns an image's ID, fetching the image if it is absent and nobody else is.
 func (s *Store) obtain(ctx context.Context, name string, fetch func() error, progress func(string)) (string, error) {
-	for {
-		found, err := s.docker.ImageInspect(ctx, name)
-		if !errdefs.IsNotFound(err) {
-			return found.ID, err
-		}
-		s.mu.Lock()
-		done, busy := s.making[name]
-		if !busy {
-			done = make(chan struct{})
-			s.making[name] = done
-		}
-		s.mu.Unlock()
-		if !busy {
-			err := fetch()
-			s.mu.Lock()
-			delete(s.making, name)
-			s.mu.Unlock()
-			close(done)
-			if err == nil {
-				found, err = s.docker.ImageInspect(ctx, name)
-			}
-			return found.ID, err
-		}
-		progress("waiting for the image " + name)
-		select {
-		case <-done:
-		case <-ctx.Done():
-			return "", ctx.Err()
-		}
+	found, err := s.docker.ImageInspect(ctx, name)
+	if !errdefs.IsNotFound(err) {
+		return found.ID, err
 	}
+	s.mu.Lock()
+	lock := cmp.Or(s.fetching[name], semaphore.NewWeighted(1))
+	s.fetching[name] = lock
+	s.mu.Unlock()
+	if !lock.TryAcquire(1) {
+		progress("waiting for the image " + name)
+		if err := lock.Acquire(ctx, 1); err != nil {
+			return "", err
+		}
+		lock.Release(1)
+		return s.obtain(ctx, name, fetch, progress)
+	}
+	defer lock.Release(1)
+	if err := fetch(); err != nil {
+		return "", err
+	}
+	found, err = s.docker.ImageInspect(ctx, name)
+	return found.ID, err
 }
 
 func (s *Store) pull(ctx context.Context, name string, progress func(string)) error {

@@ -119,7 +119,27 @@ func Manager(t testing.TB, opts sandbox.Options) *sandbox.Manager {
 // ManagerFor returns a manager for the given plane, closed when the test ends.
 func ManagerFor(t testing.TB, planeID string, opts sandbox.Options) *sandbox.Manager {
 	t.Helper()
-	m := sandbox.NewManager(docker.New(planeID, GuestDir(t)), opts)
+	m := sandbox.NewManager(docker.New(planeID, GuestDir(t)), withDefaults(opts))
 	t.Cleanup(m.Close)
 	return m
+}
+
+// withDefaults fills in the functions that a test has left out.
+func withDefaults(opts sandbox.Options) sandbox.Options {
+	if opts.Spec == nil {
+		opts.Spec = func(string) sandbox.Spec { return sandbox.Spec{} }
+	}
+	if opts.Awake == nil {
+		opts.Awake = func(string, bool) {}
+	}
+	if opts.Progress == nil {
+		opts.Progress = func(string, string) {}
+	}
+	if opts.Problem == nil {
+		opts.Problem = func(string, error) {}
+	}
+	if opts.Egress == nil {
+		opts.Egress = sandbox.RefuseEgress
+	}
+	return opts
 }

@@ -90,7 +90,7 @@ func upload(ctx context.Context, plane pb.ShellServiceClient, source string, tar
 			return &pb.UploadRequest{Part: &pb.UploadRequest_Chunk{Chunk: chunk}}
 		},
 		func(w io.Writer) error {
-			return archive.PackAs(w, root, filepath.Base(resolved), filepath.Base(source))
+			return archive.Pack(w, root, filepath.Base(resolved), filepath.Base(source))
 		})
 	return err
 }

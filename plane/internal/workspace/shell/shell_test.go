@@ -175,7 +175,7 @@ func copies(f fixture) {
 	defer root.Close()
 	content := bytes.Repeat([]byte("\x00data"), 1<<20)
 	var tar bytes.Buffer
-	f.must(errors.Join(root.Mkdir("src", 0o755), root.WriteFile("src/big", content, 0o755), archive.Pack(&tar, root, "src")))
+	f.must(errors.Join(root.Mkdir("src", 0o755), root.WriteFile("src/big", content, 0o755), archive.Pack(&tar, root, "src", "src")))
 	f.must(f.upload("", tar.Bytes()))
 	f.refused(f.upload("/etc", tar.Bytes()), "outside the home")
 	f.refused(f.upload("", tar.Bytes()[:1<<20]), "cut short")
