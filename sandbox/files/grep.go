@@ -10,7 +10,6 @@ import (
 	"path"
 	"regexp"
 	"regexp/syntax"
-	"slices"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
@@ -105,13 +104,7 @@ func (s *search) folder(parent *os.Root, name, below string, ignored ignore.Rule
 		return err
 	}
 	defer dir.Close()
-	list, err := safefile.OpenDir(dir, ".")
-	if err != nil {
-		return err
-	}
-	entries, err := list.ReadDir(-1)
-	list.Close()
-	slices.SortFunc(entries, func(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
+	entries, err := fs.ReadDir(dir.FS(), ".")
 	ignored = ignored.Enter(dir, path.Join(s.top, below))
 	for _, entry := range entries {
 		var err error

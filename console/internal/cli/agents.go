@@ -20,11 +20,12 @@ const noAgents = "There are no agents yet. Make one with squad new NAME, then ta
 func newCommand() *command {
 	return &command{
 		name: "new", args: "NAME", summary: "Make an agent", least: 1, most: 1, run: runNew,
-		flags: append([]cli.Flag{
+		flags: []cli.Flag{
 			option("model", "the `MODEL` it thinks with"),
 			option("image", "its sandbox's `IMAGE`: any Linux image with bash"),
 			option("limit", "its daily ceiling in `DOLLARS`, or off"),
-		}, folderFlags()...),
+			option("from", "copy `DIR` into its workspace, with its git history and without ignored files"),
+		},
 	}
 }
 
@@ -57,26 +58,17 @@ func runNew(s *session) error {
 func lsCommand() *command {
 	return &command{name: "ls", summary: "List the agents", run: func(s *session) error {
 		agents, err := s.plane.Agents(s.ctx)
-		switch {
-		case err != nil:
-			return err
-		case s.json:
-			messages(s.out, agents)
-		case len(agents) == 0:
-			s.err.print(noAgents + "\n")
-		default:
-			printAgents(s.out, agents)
+		if err == nil {
+			printAgents(s, agents)
 		}
-		return nil
+		return err
 	}}
 }
 
-func printAgents(out *output, agents []*pb.Agent) {
-	rows := [][]string{{"NAME", "STATE", "MODEL", "TODAY", ""}}
-	for _, a := range agents {
-		rows = append(rows, []string{a.GetName(), stateOf(a), cmp.Or(a.GetModel(), "-"), spendOf(a), remarksOn(a)})
-	}
-	out.table(rows)
+func printAgents(s *session, agents []*pb.Agent) {
+	list(s, agents, noAgents, []string{"NAME", "STATE", "MODEL", "TODAY", ""}, func(a *pb.Agent) []string {
+		return []string{a.GetName(), stateOf(a), cmp.Or(a.GetModel(), "-"), spendOf(a), remarksOn(a)}
+	})
 }
 
 func stateOf(a *pb.Agent) string {
@@ -130,15 +122,10 @@ func stopCommand() *command {
 		name: "stop", args: "[NAME]", summary: "Stop an agent's turn and kill what it is running", most: 1, complete: first(agentNames),
 		run: func(s *session) error {
 			r, err := s.plane.StopTurn(s.ctx, &pb.StopTurnRequest{Agent: s.arg(0)})
-			switch {
-			case err != nil:
-				return err
-			case r.GetStopped():
-				s.report(r, "Stopped %s's turn.", r.GetAgent())
-			default:
-				s.report(r, "%s is not in a turn.", r.GetAgent())
+			if r.GetStopped() {
+				return s.conclude(err, r, "Stopped %s's turn.", r.GetAgent())
 			}
-			return nil
+			return s.conclude(err, r, "%s is not in a turn.", r.GetAgent())
 		},
 	}
 }
@@ -166,15 +153,10 @@ func runRm(s *session) error {
 		}
 	}
 	r, err := s.plane.RemoveAgent(s.ctx, &pb.RemoveAgentRequest{Agent: name, Purge: purge})
-	switch {
-	case err != nil:
-		return err
-	case purge:
-		s.report(r, "Deleted %s, with its files and conversations.", r.GetAgent())
-	default:
-		s.report(r, "Removed %s's container. Its files and conversations are kept, and it starts again when you speak to it.", r.GetAgent())
+	if purge {
+		return s.conclude(err, r, "Deleted %s, with its files and conversations.", r.GetAgent())
 	}
-	return nil
+	return s.conclude(err, r, "Removed %s's container. Its files and conversations are kept, and it starts again when you speak to it.", r.GetAgent())
 }
 
 func confirmPurge(s *session, name string) error {

@@ -53,10 +53,7 @@ func approveCommand() *command {
 				return s.command.misuse("--args is empty; give a JSON object, or leave it out to approve the call as it is")
 			}
 			r, err := s.plane.Approve(s.ctx, &pb.ApproveRequest{Id: s.arg(0), Arguments: arguments, Answer: strings.Join(s.args[1:], " ")})
-			if err == nil {
-				s.report(r.GetApproval(), "Approved card %s for %s.", r.GetApproval().GetId(), r.GetApproval().GetAgent())
-			}
-			return err
+			return s.conclude(err, r.GetApproval(), "Approved card %s for %s.", r.GetApproval().GetId(), r.GetApproval().GetAgent())
 		},
 	}
 }
@@ -66,18 +63,12 @@ func denyCommand() *command {
 		name: "deny", args: "ID [REASON]", summary: "Say no to a card; the agent is told the reason", least: 1, most: unlimited, complete: first(cardIDs),
 		run: func(s *session) error {
 			r, err := s.plane.Deny(s.ctx, &pb.DenyRequest{Id: s.arg(0), Reason: strings.Join(s.args[1:], " ")})
-			if err == nil {
-				s.report(r.GetApproval(), "Denied card %s for %s.", r.GetApproval().GetId(), r.GetApproval().GetAgent())
-			}
-			return err
+			return s.conclude(err, r.GetApproval(), "Denied card %s for %s.", r.GetApproval().GetId(), r.GetApproval().GetAgent())
 		},
 	}
 }
 
-func cardIDs(s *session) (ids []string) {
+func cardIDs(s *session) []string {
 	cards, _ := s.plane.Approvals(s.ctx, "")
-	for _, card := range cards {
-		ids = append(ids, card.GetId())
-	}
-	return ids
+	return each(cards, (*pb.Approval).GetId)
 }

@@ -116,11 +116,7 @@ func (c *command) find(name string) (*command, error) {
 }
 
 func (c *command) flagNames() []string {
-	names := make([]string, len(c.flags))
-	for i, f := range c.flags {
-		names[i] = f.Names()[0]
-	}
-	return names
+	return each(c.flags, func(f cli.Flag) string { return f.Names()[0] })
 }
 
 func (c *command) flag(name string) cli.DocGenerationFlag {

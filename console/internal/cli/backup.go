@@ -19,16 +19,14 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/squadplane/squad/console/internal/render"
-	"github.com/squadplane/squad/console/internal/sanitize"
 	"github.com/squadplane/squad/console/internal/tty"
 	"github.com/squadplane/squad/proto/chunk"
-	"github.com/squadplane/squad/proto/show"
 	pb "github.com/squadplane/squad/proto/squad/v1"
 	"github.com/squadplane/squad/proto/statedir"
 )
 
-func backupCommands() []*command {
-	return []*command{spendCommand(), doctorCommand(), {
+func backupCommand() *command {
+	return &command{
 		name: "backup", args: "FILE|-", summary: "Copy the running plane to a file", least: 1, most: 1, run: runBackup,
 		flags: []cli.Flag{
 			toggle("secrets", "ask for a passphrase, encrypt the file, and put the secrets in it"),
@@ -38,11 +36,15 @@ func backupCommands() []*command {
 		},
 		detail: `Without a passphrase the file has no secrets, and whoever has it can read the rest.
 A sandbox that is awake is frozen while its files are copied.`,
-	}, {
+	}
+}
+
+func restoreCommand() *command {
+	return &command{
 		name: "restore", args: "FILE|-", summary: "Load a backup into an empty plane", least: 1, most: 1, run: runRestore,
 		flags:  []cli.Flag{option("passphrase-file", "read the passphrase from `FILE`, instead of asking")},
 		detail: "The plane must have no agent and no setting. Afterwards it is held, until squad release.",
-	}}
+	}
 }
 
 // passphrase returns the one in --passphrase-file, or else asks for one if it is wanted.
@@ -79,7 +81,7 @@ func passphrase(s *session, wanted, isNew bool) (words string, err error) {
 func stoppable(s *session, transfer func(context.Context, *meter) error) error {
 	ctx, stop := signal.NotifyContext(s.ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
-	m := &meter{out: s.err}
+	m := &meter{progress: progress{to: s.err, style: render.Dim}}
 	err := transfer(ctx, m)
 	m.clear()
 	if err != nil && ctx.Err() != nil {
@@ -240,36 +242,4 @@ func awaitRestart(ctx context.Context, s *session, before *pb.GetStatusResponse)
 		}
 	}
 	return errors.New("the backup is restored, but the plane has not come back; see squadd's log, and start it again")
-}
-
-func showBytes(n int64) string { return show.Count(n) + "B" }
-
-// meter shows a transfer: one line that changes at a terminal, and a line for each step elsewhere.
-type meter struct {
-	out   *output
-	doing string
-	bytes int64
-	drawn time.Time
-}
-
-func (m *meter) begin(doing string) {
-	if m.doing, m.drawn = doing, (time.Time{}); !m.out.terminal {
-		m.out.print(sanitize.Line(doing) + "\n")
-	}
-	m.add(0)
-}
-
-func (m *meter) add(n int) {
-	if m.bytes += int64(n); m.out.terminal && time.Since(m.drawn) > 100*time.Millisecond {
-		line := render.Label(render.Dim, m.doing+"… "+showBytes(m.bytes))
-		m.clear()
-		m.out.print(m.out.Theme.ANSI(line.Cut(cmp.Or(m.out.Width, 80) - 1)))
-		m.drawn = time.Now()
-	}
-}
-
-func (m *meter) clear() {
-	if m.out.terminal {
-		m.out.print("\r\x1b[K")
-	}
 }

@@ -122,8 +122,7 @@ func (c *chat) turn(text string) error {
 		}
 	}()
 
-	view := newTurnView(c.session, c.out)
-	view.whole = true
+	view := &turnView{s: c.session, out: c.out, whole: true}
 	end, err := view.take(ctx, &pb.WakeRequest{Agent: c.agent, Text: text})
 	if err != nil && ctx.Err() != nil {
 		return &exit{status: interrupted, text: "interrupted; " + view.goesOn()}

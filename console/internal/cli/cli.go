@@ -3,9 +3,10 @@ package cli
 
 import (
 	"errors"
+	"flag"
 	"fmt"
+	"io"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -16,7 +17,7 @@ import (
 
 // commands returns the tree of commands, in the order of the help.
 func commands() *command {
-	root := &command{summary: "Always-on AI agents on a machine you own", run: runStatus, offline: true, sub: slices.Concat([]*command{
+	root := &command{summary: "Always-on AI agents on a machine you own", run: runStatus, offline: true, sub: []*command{
 		newCommand(),
 		lsCommand(),
 		wakeCommand(),
@@ -30,13 +31,23 @@ func commands() *command {
 		denyCommand(),
 		shCommand(),
 		cpCommand(),
-	}, folderCommands(), serveCommands(), mcpCommands(), hostsCommands(), connectCommands(), backupCommands(), []*command{
+		pullCommand(),
+		serveCommand(),
+		mcpCommand(),
+		hostsCommand(),
+		connectCommand(),
+		updateCommand(),
+		releaseCommand(),
+		spendCommand(),
+		doctorCommand(),
+		backupCommand(),
+		restoreCommand(),
 		rmCommand(),
 		keyCommand(),
 		configCommand(),
 		completionCommand(),
 		helpCommand(),
-	})}
+	}}
 	root.flags = []cli.Flag{toggle("version", "print the version")}
 	root.prepare("squad")
 	return root
@@ -74,11 +85,7 @@ func (c *command) prepare(path string) {
 }
 
 func (c *command) subNames() []string {
-	names := make([]string, len(c.sub))
-	for i, sub := range c.sub {
-		names[i] = sub.name
-	}
-	return names
+	return each(c.sub, func(sub *command) string { return sub.name })
 }
 
 func option(name, usage string) cli.Flag { return &cli.StringFlag{Name: name, Usage: usage} }
@@ -143,21 +150,21 @@ func dispatch(root *command, args []string) error {
 	})
 }
 
-// invoke reads the line's flags and calls run with a session for it.
+// invoke reads the line's flags and calls run with a session for it. It does without cli.App: that calls
+// methods by name for its help templates, so the linker would keep every method of every type, and a
+// larger program is slower to start.
 func (l *line) invoke(run func(*session) error) error {
-	app := &cli.App{
-		Name:           l.command.path,
-		Flags:          l.command.flags,
-		HideHelp:       true,
-		ExitErrHandler: func(*cli.Context, error) {},
-		OnUsageError:   func(_ *cli.Context, err error, _ bool) error { return l.command.misuse("%v", err) },
-		Action: func(flags *cli.Context) error {
-			s, err := newSession(l, flags)
-			if err != nil {
-				return err
-			}
-			return s.finish(run(s))
-		},
+	set := flag.NewFlagSet(l.command.path, flag.ContinueOnError)
+	set.SetOutput(io.Discard)
+	for _, f := range l.command.flags {
+		_ = f.Apply(set) // It fails only for a value from the environment, which no flag takes.
 	}
-	return app.Run(append([]string{app.Name}, l.flags...))
+	if err := set.Parse(l.flags); err != nil {
+		return l.command.misuse("%v", err)
+	}
+	s, err := newSession(l, cli.NewContext(nil, set, nil))
+	if err != nil {
+		return err
+	}
+	return s.finish(run(s))
 }

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -10,6 +9,7 @@ import (
 
 	"github.com/squadplane/squad/console/internal/sanitize"
 	"github.com/squadplane/squad/proto/show"
+	pb "github.com/squadplane/squad/proto/squad/v1"
 )
 
 // completeWord starts the line with which a shell asks for completions: the words typed so far
@@ -18,9 +18,8 @@ const completeWord = "__complete"
 
 // scripts get their completions by running squad, so they never go out of date. If it offers none, they
 // complete file names.
-func scripts() map[string]string {
-	return map[string]string{
-		"bash": `_squad() {
+var scripts = map[string]string{
+	"bash": `_squad() {
   local words word line=${COMP_LINE:0:COMP_POINT}
   read -r -a words <<<"$line"
   [[ $line == *[[:space:]] ]] && words+=("")
@@ -31,7 +30,7 @@ func scripts() map[string]string {
 }
 complete -o default -F _squad squad
 `,
-		"zsh": `#compdef squad
+	"zsh": `#compdef squad
 _squad() {
   local -a found
   found=(${(f)"$("${(Q)words[1]}" __complete "${(@Q)words[2,CURRENT]}" 2>/dev/null)"})
@@ -39,7 +38,7 @@ _squad() {
 }
 if [[ $funcstack[1] == _squad ]]; then _squad "$@"; else compdef _squad squad; fi
 `,
-		"fish": `function __squad_complete
+	"fish": `function __squad_complete
     set -l words (commandline -opc)
     set -l last (commandline -ct)
     set -l found ($words[1] __complete $words[2..-1] "$last" 2>/dev/null)
@@ -51,18 +50,17 @@ if [[ $funcstack[1] == _squad ]]; then _squad "$@"; else compdef _squad squad; f
 end
 complete -c squad -f -a '(__squad_complete)'
 `,
-	}
 }
 
 func completionCommand() *command {
-	shells := func() []string { return slices.Sorted(maps.Keys(scripts())) }
+	shells := func() []string { return slices.Sorted(maps.Keys(scripts)) }
 	return &command{
 		name: "completion", args: "bash|zsh|fish", summary: "Print the completion script for a shell", least: 1, most: 1, offline: true,
 		detail: `bash, in ~/.bashrc:                 eval "$(squad completion bash)"
 zsh, in ~/.zshrc after compinit:    eval "$(squad completion zsh)"
 fish, in config.fish:               squad completion fish | source`,
 		run: func(s *session) error {
-			script, ok := scripts()[s.arg(0)]
+			script, ok := scripts[s.arg(0)]
 			if !ok {
 				return s.command.misuse("there is no completion for %q; %s", s.arg(0), show.Hint(s.arg(0), shells()))
 			}
@@ -99,11 +97,7 @@ func printCompletions(root *command, words []string) error {
 func candidates(s *session, last string) []string {
 	switch c := s.command; {
 	case strings.HasPrefix(last, "-"):
-		names := c.flagNames()
-		for i, name := range names {
-			names[i] = fmt.Sprint("--", name)
-		}
-		return names
+		return each(c.flagNames(), func(name string) string { return "--" + name })
 	case c.complete != nil:
 		return c.complete(s)
 	default:
@@ -123,6 +117,6 @@ func first(complete func(*session) []string) func(*session) []string {
 
 // agentNames completes nothing when the plane is down.
 func agentNames(s *session) []string {
-	names, _ := s.plane.AgentNames(s.ctx)
-	return names
+	agents, _ := s.plane.Agents(s.ctx)
+	return each(agents, (*pb.Agent).GetName)
 }

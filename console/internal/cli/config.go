@@ -31,15 +31,7 @@ func runConfigGet(s *session) error { return printSettings(s, s.arg(0)) }
 
 func printSettings(s *session, key string) error {
 	r, err := s.plane.ExportSettings(s.ctx, &pb.ExportSettingsRequest{Key: key})
-	switch {
-	case err != nil:
-		return err
-	case s.json:
-		s.out.message(r)
-	default:
-		s.out.document(r.GetText())
-	}
-	return nil
+	return s.answer(err, r, r.GetText())
 }
 
 func runConfigExport(s *session) error {
@@ -55,18 +47,12 @@ func runConfigExport(s *session) error {
 
 func runConfigSet(s *session) error {
 	r, err := s.plane.SetSetting(s.ctx, &pb.SetSettingRequest{Key: s.arg(0), Value: strings.Join(s.args[1:], " ")})
-	if err == nil {
-		s.report(r, "Set %s.", s.arg(0))
-	}
-	return err
+	return s.conclude(err, r, "Set %s.", s.arg(0))
 }
 
 func runConfigUnset(s *session) error {
 	r, err := s.plane.UpdateSettings(s.ctx, &pb.UpdateSettingsRequest{Unset: s.args})
-	if err == nil {
-		s.report(r, "Unset %s.", strings.Join(s.args, ", "))
-	}
-	return err
+	return s.conclude(err, r, "Unset %s.", strings.Join(s.args, ", "))
 }
 
 // readInput reads the file at path, or standard input for "-".
@@ -87,8 +73,5 @@ func runConfigApply(s *session) error {
 		return err
 	}
 	r, err := s.plane.ApplySettings(s.ctx, &pb.ApplySettingsRequest{Toml: toml})
-	if err == nil {
-		s.report(r, "Applied the settings.")
-	}
-	return err
+	return s.conclude(err, r, "Applied the settings.")
 }

@@ -22,8 +22,8 @@ import (
 	"github.com/squadplane/squad/proto/statedir"
 )
 
-func connectCommands() []*command {
-	return []*command{{
+func connectCommand() *command {
+	return &command{
 		name: "connect", args: "[SERVER]", summary: "Put a plane on this computer or on a server, and use it from now on", most: 1, offline: true, run: runConnect,
 		detail: "SERVER is what you give ssh: HOST, USER@HOST, USER@HOST:PORT or a name from your ssh config.\nWith neither SERVER nor --here, it asks. A plane that is already there is kept.",
 		flags: []cli.Flag{
@@ -33,9 +33,11 @@ func connectCommands() []*command {
 			option("server-state", "the state `DIR` on the server (default: ~/.squad)"),
 			option("ssh-config", "have ssh read `FILE` in place of ~/.ssh/config"),
 		},
-	}, updateCommand(), {
-		name: "release", summary: "Let a held plane go: turns, schedules and channels start", run: runRelease,
-	}}
+	}
+}
+
+func releaseCommand() *command {
+	return &command{name: "release", summary: "Let a held plane go: turns, schedules and channels start", run: runRelease}
 }
 
 func serviceFlag() cli.Flag {
@@ -78,11 +80,10 @@ func runConnect(s *session) (err error) {
 		}
 	}
 	status, err := connect(s, host, kind)
-	if err != nil {
-		return err
+	if err == nil {
+		s.report(status, "Connected to the plane in %s. Type squad to open the console.", s.place(status.GetStateDir()))
 	}
-	s.report(status, "Connected to the plane in %s. Type squad to open the console.", s.place(status.GetStateDir()))
-	return nil
+	return err
 }
 
 // askWhere returns a server, or "" for this computer. Return alone keeps things as they are.
@@ -277,14 +278,9 @@ func pause(s *session) bool {
 }
 
 func runRelease(s *session) error {
-	resp, err := s.plane.ReleasePlane(s.ctx, &pb.ReleasePlaneRequest{})
-	switch {
-	case err != nil:
-		return err
-	case resp.GetWasHeld():
-		s.report(resp, "The plane is released: turns, schedules and channels are running.")
-	default:
-		s.report(resp, "The plane was not held.")
+	r, err := s.plane.ReleasePlane(s.ctx, &pb.ReleasePlaneRequest{})
+	if r.GetWasHeld() {
+		return s.conclude(err, r, "The plane is released: turns, schedules and channels are running.")
 	}
-	return nil
+	return s.conclude(err, r, "The plane was not held.")
 }

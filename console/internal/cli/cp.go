@@ -9,13 +9,13 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"path"
 	"path/filepath"
 	"strings"
 
 	"google.golang.org/grpc"
 
+	"github.com/squadplane/squad/console/internal/client"
 	"github.com/squadplane/squad/proto/chunk"
 	pb "github.com/squadplane/squad/proto/squad/v1"
 	"github.com/squadplane/squad/sandbox/archive"
@@ -32,24 +32,18 @@ As with cp -r, SRC goes inside DST if that is a folder. Write a local name with 
 }
 
 func runCp(s *session) error {
-	// Caught, so that a half-written file is cleared away.
-	ctx, stop := signal.NotifyContext(s.ctx, os.Interrupt)
-	defer stop()
-	var err error
-	switch from, to := sandboxPath(s.arg(0)), sandboxPath(s.arg(1)); {
-	case s.arg(0) == "" || s.arg(1) == "":
-		return s.command.misuse("a path is empty")
-	case (from == nil) == (to == nil):
-		return s.command.misuse("exactly one side must be in a sandbox, as in squad cp notes.md NAME:")
-	case to != nil:
-		err = upload(ctx, s.plane, s.arg(0), to)
-	default:
-		err = download(ctx, s.plane, from, s.arg(1))
-	}
-	if ctx.Err() != nil {
-		return &exit{status: interrupted, text: "interrupted; the copy may be incomplete"}
-	}
-	return err
+	return s.interruptible("interrupted; the copy may be incomplete", func(ctx context.Context) error {
+		switch from, to := sandboxPath(s.arg(0)), sandboxPath(s.arg(1)); {
+		case s.arg(0) == "" || s.arg(1) == "":
+			return s.command.misuse("a path is empty")
+		case (from == nil) == (to == nil):
+			return s.command.misuse("exactly one side must be in a sandbox, as in squad cp notes.md NAME:")
+		case to != nil:
+			return upload(ctx, s.plane, s.arg(0), to)
+		default:
+			return download(ctx, s.plane, from, s.arg(1))
+		}
+	})
 }
 
 // sandboxPath reads NAME:PATH, and returns nil for a local path.
@@ -127,14 +121,10 @@ func download(ctx context.Context, plane pb.ShellServiceClient, source *pb.Sandb
 	defer root.Close()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	stream, err := plane.Download(ctx, &pb.DownloadRequest{Source: source})
+	in, err := client.OpenDownload(ctx, plane, source)
 	if err != nil {
 		return err
 	}
-	in := &chunk.Reader{Next: func() ([]byte, error) {
-		r, err := stream.Recv()
-		return r.GetChunk(), err
-	}}
 	// The sandbox names the item, and must not get to choose which local file is replaced.
 	var head bytes.Buffer
 	top, err := archive.Top(io.TeeReader(in, &head))

@@ -51,15 +51,7 @@ func runCommand(s *session, req *pb.RunCommandRequest) error {
 			r, err = s.plane.RunCommand(s.ctx, req)
 		}
 	}
-	if err != nil {
-		return err
-	}
-	if s.json {
-		s.out.message(r)
-	} else {
-		s.out.document(r.GetOutput())
-	}
-	return nil
+	return s.answer(err, r, r.GetOutput())
 }
 
 func askYes(s *session, question string) error {
@@ -95,14 +87,8 @@ func completeDo(s *session) (words []string) {
 	agent, line := splitCommand(s.args)
 	if line == "" {
 		table, _ := s.plane.ListCommands(s.ctx, &pb.ListCommandsRequest{})
-		for _, c := range table.GetCommands() {
-			words = append(words, "/"+c.GetName())
-		}
-		return words
+		return append(words, each(table.GetCommands(), func(c *pb.Command) string { return "/" + c.GetName() })...)
 	}
 	r, _ := s.plane.CompleteCommand(s.ctx, &pb.CompleteCommandRequest{Agent: agent, Line: line + " "})
-	for _, c := range r.GetCompletions() {
-		words = append(words, c.GetWord())
-	}
-	return words
+	return each(r.GetCompletions(), (*pb.Completion).GetWord)
 }

@@ -1,11 +1,10 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
-	"io"
 	"strings"
 
+	"github.com/squadplane/squad/console/internal/client"
 	"github.com/squadplane/squad/console/internal/install/release"
 	"github.com/squadplane/squad/console/internal/render"
 	"github.com/squadplane/squad/console/internal/sanitize"
@@ -37,11 +36,7 @@ func runDoctor(s *session) error {
 			found += "; " + skew
 		}
 		tell(&pb.ExamineResponse{Check: "socket", Text: found})
-		stream, err := s.plane.Examine(s.ctx, &pb.ExamineRequest{})
-		if err != nil {
-			return err
-		}
-		if err := receiveAll(stream.Recv, tell); err != nil {
+		if err := client.Stream(s.ctx, s.plane.Examine, &pb.ExamineRequest{}, tell); err != nil {
 			return err
 		}
 	}
@@ -49,19 +44,6 @@ func runDoctor(s *session) error {
 		return &exit{status: 1, text: fmt.Sprintf("%d to fix", failures)}
 	}
 	return nil
-}
-
-// receiveAll gives each message of a stream to take, until the stream ends.
-func receiveAll[M any](receive func() (M, error), take func(M)) error {
-	for {
-		message, err := receive()
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		take(message)
-	}
 }
 
 func printFinding(s *session, finding *pb.ExamineResponse) {

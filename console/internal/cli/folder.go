@@ -4,24 +4,13 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"strings"
-	"time"
-
-	"github.com/urfave/cli/v2"
 
 	"github.com/squadplane/squad/console/internal/localdir"
 	"github.com/squadplane/squad/proto/show"
 	pb "github.com/squadplane/squad/proto/squad/v1"
 )
-
-func folderCommands() []*command { return []*command{pullCommand()} }
-
-// folderFlags are more flags of `new`.
-func folderFlags() []cli.Flag {
-	return []cli.Flag{option("from", "copy `DIR` into its workspace, with its git history and without ignored files")}
-}
 
 func createAgent(s *session, req *pb.CreateAgentRequest) (*pb.CreateAgentResponse, error) {
 	if !s.flag.IsSet("from") {
@@ -37,13 +26,11 @@ func createAgent(s *session, req *pb.CreateAgentRequest) (*pb.CreateAgentRespons
 			return nil, fmt.Errorf("%s holds %s, and so your keys; name a project's folder", dir, private)
 		}
 	}
-	// Caught, so that the copy of the history is cleared away.
-	ctx, stop := signal.NotifyContext(s.ctx, os.Interrupt)
-	defer stop()
-	made, err := importFolder(ctx, s, req, dir)
-	if ctx.Err() != nil {
-		return nil, &exit{status: interrupted, text: "interrupted"}
-	}
+	var made *pb.ImportFolderResponse
+	err = s.interruptible("interrupted", func(ctx context.Context) (err error) {
+		made, err = importFolder(ctx, s, req, dir)
+		return err
+	})
 	return &pb.CreateAgentResponse{Agent: made.GetAgent()}, err
 }
 
@@ -94,34 +81,4 @@ func importFolder(ctx context.Context, s *session, req *pb.CreateAgentRequest, d
 			bar.show("sent " + megabytes(sent) + " of " + megabytes(files.Bytes))
 			return &pb.ImportFolderRequest{Part: &pb.ImportFolderRequest_Chunk{Chunk: chunk}}
 		}, files.Pack)
-}
-
-func megabytes(n int64) string { return fmt.Sprintf("%.1f MB", float64(n)/1e6) }
-
-// progress is a line that is rewritten at a terminal. Elsewhere it is printed now and then.
-type progress struct {
-	to    *output
-	last  time.Time
-	drawn bool
-}
-
-func (p *progress) show(line string) {
-	switch since := time.Since(p.last); {
-	case p.to.terminal && (!p.drawn || since > 100*time.Millisecond):
-		p.to.print("\r\x1b[K" + line)
-		p.drawn = true
-	case p.last.IsZero():
-	case since > 5*time.Second:
-		p.to.print(p.to.Note(line))
-	default:
-		return
-	}
-	p.last = time.Now()
-}
-
-func (p *progress) clear() {
-	if p.drawn {
-		p.to.print("\r\x1b[K")
-		p.drawn = false
-	}
 }

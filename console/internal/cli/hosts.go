@@ -14,9 +14,9 @@ import (
 	pb "github.com/squadplane/squad/proto/squad/v1"
 )
 
-func hostsCommands() []*command {
+func hostsCommand() *command {
 	const many = 5000
-	return []*command{{
+	return &command{
 		name: "hosts", args: "ls|check|trust|import", summary: "Keep the SSH hosts",
 		detail: "squad do /hosts adds one host, changes it, gives it to an agent and removes it.",
 		sub: []*command{
@@ -31,34 +31,23 @@ func hostsCommands() []*command {
 				flags: []cli.Flag{option("agent", "give them to the agent `NAME`")},
 			},
 		},
-	}}
+	}
 }
 
-func hostNames(s *session) (names []string) {
+func hostNames(s *session) []string {
 	r, _ := s.plane.ListHosts(s.ctx, &pb.ListHostsRequest{})
-	for _, host := range r.GetHosts() {
-		names = append(names, host.GetName())
-	}
-	return names
+	return each(r.GetHosts(), (*pb.Host).GetName)
 }
 
 func runHostsLs(s *session) error {
+	const none = "There are no hosts. Add one with squad do /hosts add NAME USER@HOST, or squad hosts import."
 	r, err := s.plane.ListHosts(s.ctx, &pb.ListHostsRequest{})
-	switch {
-	case err != nil:
-		return err
-	case s.json:
-		messages(s.out, r.GetHosts())
-	case len(r.GetHosts()) == 0:
-		s.err.print("There are no hosts. Add one with squad do /hosts add NAME USER@HOST, or squad hosts import.\n")
-	default:
-		rows := [][]string{{"NAME", "STATE", "GROUPS", "HELD BY", "ADDRESS"}}
-		for _, h := range r.GetHosts() {
-			rows = append(rows, []string{h.GetName(), h.GetSummary(), strings.Join(h.GetGroups(), ", "), strings.Join(h.GetHolders(), ", "), cmp.Or(h.GetSettings().GetSsh(), h.GetName())})
-		}
-		s.out.table(rows)
+	if err == nil {
+		list(s, r.GetHosts(), none, []string{"NAME", "STATE", "GROUPS", "HELD BY", "ADDRESS"}, func(h *pb.Host) []string {
+			return []string{h.GetName(), h.GetSummary(), strings.Join(h.GetGroups(), ", "), strings.Join(h.GetHolders(), ", "), cmp.Or(h.GetSettings().GetSsh(), h.GetName())}
+		})
 	}
-	return nil
+	return err
 }
 
 // reportHosts says how each host stands, and fails unless all are connected.
@@ -122,12 +111,8 @@ func runHostsImport(s *session) error {
 		req.Toml = append([]byte{}, file...) // an empty file is still a file
 	}
 	r, err := s.plane.ImportHosts(s.ctx, req)
-	if err != nil {
-		return err
-	}
 	for _, note := range r.GetNotes() {
-		s.err.print(sanitize.Line(note) + "\n")
+		s.say(note)
 	}
-	s.report(r, "Added %s.", cmp.Or(strings.Join(r.GetNames(), ", "), "nothing"))
-	return nil
+	return s.conclude(err, r, "Added %s.", cmp.Or(strings.Join(r.GetNames(), ", "), "nothing"))
 }

@@ -42,41 +42,28 @@ func runKeySet(s *session) error {
 		return err
 	}
 	r, err := s.plane.SetSecret(s.ctx, &pb.SetSecretRequest{Name: name, Value: []byte(value)})
-	if err == nil {
-		s.report(r.GetSecret(), "Stored %s.", r.GetSecret().GetName())
-	}
-	return err
+	return s.conclude(err, r.GetSecret(), "Stored %s.", r.GetSecret().GetName())
 }
 
 func runKeyRm(s *session) error {
 	r, err := s.plane.DeleteSecret(s.ctx, &pb.DeleteSecretRequest{Name: s.arg(0)})
+	return s.conclude(err, r, "Removed %s.", strings.ToUpper(s.arg(0)))
+}
+
+func runKeyLs(s *session) error {
+	const none = "There are no secrets yet. Store one with squad key set NAME."
+	r, err := s.plane.ListSecrets(s.ctx, &pb.ListSecretsRequest{})
 	if err == nil {
-		s.report(r, "Removed %s.", strings.ToUpper(s.arg(0)))
+		list(s, r.GetSecrets(), none, []string{"NAME", "SOURCE"}, keyRow)
 	}
 	return err
 }
 
-func runKeyLs(s *session) error {
-	r, err := s.plane.ListSecrets(s.ctx, &pb.ListSecretsRequest{})
-	switch {
-	case err != nil:
-		return err
-	case s.json:
-		messages(s.out, r.GetSecrets())
-	case len(r.GetSecrets()) == 0:
-		s.err.print("There are no secrets yet. Store one with squad key set NAME.\n")
-	default:
-		rows := [][]string{{"NAME", "SOURCE"}}
-		for _, secret := range r.GetSecrets() {
-			source := "squadd's environment"
-			if secret.GetSource() == pb.SecretSource_SECRET_SOURCE_STORE {
-				source = "stored " + secret.GetUpdated().AsTime().Local().Format(time.DateTime)
-			}
-			rows = append(rows, []string{secret.GetName(), source})
-		}
-		s.out.table(rows)
+func keyRow(secret *pb.Secret) []string {
+	if secret.GetSource() != pb.SecretSource_SECRET_SOURCE_STORE {
+		return []string{secret.GetName(), "squadd's environment"}
 	}
-	return nil
+	return []string{secret.GetName(), "stored " + secret.GetUpdated().AsTime().Local().Format(time.DateTime)}
 }
 
 func storedKeys(s *session) (names []string) {

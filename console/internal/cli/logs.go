@@ -34,11 +34,7 @@ func runLogs(s *session) error {
 			messages(s.out, lines)
 		} else {
 			feed.Measure(lines...)
-			rows := make([]render.Row, len(lines))
-			for i, l := range lines {
-				rows[i] = feed.Row(l, 0)
-			}
-			s.out.print(s.out.Lines(rows...))
+			s.out.print(s.out.Lines(each(lines, feed.Row)...))
 		}
 		if s.out.failed != nil {
 			cancel()

@@ -52,4 +52,4 @@ func roff(text string) string {
 }
 
 // CompletionScript returns what `squad completion` prints for a shell.
-func CompletionScript(shell string) string { return scripts()[shell] }
+func CompletionScript(shell string) string { return scripts[shell] }

@@ -15,8 +15,8 @@ import (
 	pb "github.com/squadplane/squad/proto/squad/v1"
 )
 
-func mcpCommands() []*command {
-	return []*command{{
+func mcpCommand() *command {
+	return &command{
 		name: "mcp", args: "ls|import|login", summary: "Keep the shelf of MCP servers",
 		detail: "squad do /mcp adds one server, gives it to an agent, logs out and forgets.",
 		sub: []*command{
@@ -30,34 +30,23 @@ func mcpCommands() []*command {
 				detail: "If the browser is on another machine, it ends on a page that does not load. Paste that page's ADDRESS.",
 			},
 		},
-	}}
+	}
 }
 
-func mcpServers(s *session) (names []string) {
+func mcpServers(s *session) []string {
 	r, _ := s.plane.ListMcpServers(s.ctx, &pb.ListMcpServersRequest{})
-	for _, server := range r.GetServers() {
-		names = append(names, server.GetName())
-	}
-	return names
+	return each(r.GetServers(), (*pb.McpServer).GetName)
 }
 
 func runMcpLs(s *session) error {
+	const none = "The shelf is empty. Add a server with squad do /mcp add NAME URL."
 	r, err := s.plane.ListMcpServers(s.ctx, &pb.ListMcpServersRequest{})
-	switch {
-	case err != nil:
-		return err
-	case s.json:
-		messages(s.out, r.GetServers())
-	case len(r.GetServers()) == 0:
-		s.err.print("The shelf is empty. Add a server with squad do /mcp add NAME URL.\n")
-	default:
-		rows := [][]string{{"NAME", "STATE", "HELD BY", "SERVER"}}
-		for _, server := range r.GetServers() {
-			rows = append(rows, []string{server.GetName(), server.GetSummary(), strings.Join(server.GetHolders(), ", "), server.GetTarget()})
-		}
-		s.out.table(rows)
+	if err == nil {
+		list(s, r.GetServers(), none, []string{"NAME", "STATE", "HELD BY", "SERVER"}, func(server *pb.McpServer) []string {
+			return []string{server.GetName(), server.GetSummary(), strings.Join(server.GetHolders(), ", "), server.GetTarget()}
+		})
 	}
-	return nil
+	return err
 }
 
 func runMcpImport(s *session) error {
@@ -66,14 +55,10 @@ func runMcpImport(s *session) error {
 		return err
 	}
 	r, err := s.plane.ImportMcpServers(s.ctx, &pb.ImportMcpServersRequest{Json: file, Agent: s.flag.String("agent"), Replace: s.flag.Bool("replace")})
-	if err != nil {
-		return err
-	}
 	for _, note := range r.GetNotes() {
-		s.err.print(sanitize.Line(note) + "\n")
+		s.say(note)
 	}
-	s.report(r, "On the shelf: %s.", strings.Join(r.GetNames(), ", "))
-	return nil
+	return s.conclude(err, r, "On the shelf: %s.", strings.Join(r.GetNames(), ", "))
 }
 
 func runMcpLogin(s *session) (err error) {
@@ -83,10 +68,7 @@ func runMcpLogin(s *session) (err error) {
 	} else {
 		server, err = awaitLogin(s)
 	}
-	if err == nil {
-		s.report(server, "%s", strings.TrimSpace(fmt.Sprintf("%s: %s. %s", server.GetName(), server.GetSummary(), server.GetProblem())))
-	}
-	return err
+	return s.conclude(err, server, "%s", strings.TrimSpace(fmt.Sprintf("%s: %s. %s", server.GetName(), server.GetSummary(), server.GetProblem())))
 }
 
 func finishLogin(s *session, address string) (*pb.McpServer, error) {

@@ -47,20 +47,14 @@ func runPull(s *session) error {
 	if err != nil {
 		return err
 	}
-	// Caught, so that what has been merged is marked as pulled.
-	ctx, stop := signal.NotifyContext(s.ctx, os.Interrupt)
-	defer stop()
-	// A pager that quits must not end the merge half way either.
+	// Neither ^C nor a pager that quits may end the process before what was merged is marked as pulled.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	if s.flag.IsSet("branch") {
-		err = pullBranch(ctx, s, found, dir)
-	} else {
-		err = pullFiles(ctx, s, found.GetAgent(), dir)
-	}
-	if ctx.Err() != nil {
-		return &exit{status: interrupted, text: "interrupted; pull again for the rest"}
-	}
-	return err
+	return s.interruptible("interrupted; pull again for the rest", func(ctx context.Context) error {
+		if s.flag.IsSet("branch") {
+			return pullBranch(ctx, s, found, dir)
+		}
+		return pullFiles(ctx, s, found.GetAgent(), dir)
+	})
 }
 
 func pullTarget(s *session, source *pb.FolderSource) (string, error) {
@@ -207,16 +201,16 @@ func (p *pull) showDiff(c localdir.Change) {
 }
 
 func pullBranch(ctx context.Context, s *session, found *pb.GetFolderResponse, dir string) error {
-	fetched, err := localdir.FetchBranch(ctx, dir, found.GetAgent(), s.flag.String("branch"), func(ctx context.Context, in io.Reader, out io.Writer) error {
+	commits, err := localdir.FetchBranch(ctx, dir, found.GetAgent(), s.flag.String("branch"), func(ctx context.Context, in io.Reader, out io.Writer) error {
 		return uploadPack(ctx, s, found.GetAgent(), in, out)
 	})
 	if err != nil {
 		return err
 	}
 	if !s.json {
-		s.out.document(fetched.Commits)
+		s.out.document(commits)
 	}
-	s.report(found, "Fetched the branch %s into %s. See it with: git log -p ..%[1]s", fetched.Branch, dir)
+	s.report(found, "Fetched the branch %s into %s. See it with: git log -p ..%[1]s", found.GetAgent()+"/"+s.flag.String("branch"), dir)
 	return nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"strings"
+	"sync"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -60,53 +61,45 @@ func editArguments(edit func(pattern, text string) (string, error), arguments st
 // question is a card that is being asked about at the terminal. The turn's stream is still read meanwhile,
 // so a decision made in another client is noticed.
 type question struct {
-	id     string
-	cancel context.CancelFunc
-	done   chan struct{}
+	s *session
+	// out is a copy of standard error's, so that nothing is shared with the stream's goroutine.
+	out  output
+	card *pb.Approval
+	// arguments are as last edited, so that a typo does not lose the whole edit.
+	arguments string
+	cancel    context.CancelFunc
+	running   sync.WaitGroup
 }
 
 func ask(s *session, card *pb.Approval) *question {
 	ctx, cancel := context.WithCancel(s.ctx)
-	q := &question{id: card.GetId(), cancel: cancel, done: make(chan struct{})}
-	// A copy, so that nothing is shared with the stream's goroutine.
-	d := &decider{s: s, out: *s.err, card: card, arguments: render.Arguments(card.GetCall())}
-	go func() {
-		defer close(q.done)
-		d.run(ctx)
-	}()
+	q := &question{s: s, out: *s.err, card: card, arguments: render.Arguments(card.GetCall()), cancel: cancel}
+	q.running.Go(func() { q.run(ctx) })
 	return q
 }
 
 // withdraw returns once the terminal is free again.
 func (q *question) withdraw() {
 	q.cancel()
-	<-q.done
+	q.running.Wait()
 }
 
-// decider asks until a card is decided.
-type decider struct {
-	s    *session
-	out  output
-	card *pb.Approval
-	// arguments are as last edited, so that a typo does not lose the whole edit.
-	arguments string
-}
-
-func (d *decider) run(ctx context.Context) {
+// run asks until the card is decided.
+func (q *question) run(ctx context.Context) {
 	for {
-		answer, err := tty.Ask(ctx, d.out.Paint(render.Amber, cardQuestion(d.card)+" "))
+		answer, err := tty.Ask(ctx, q.out.Paint(render.Amber, cardQuestion(q.card)+" "))
 		if err != nil {
 			if ctx.Err() == nil {
-				d.out.print(howToAnswer(d.out.Printer, d.card))
+				q.out.print(howToAnswer(q.out.Printer, q.card))
 			}
 			return
 		}
-		decided, err := d.act(ctx, answer)
+		decided, err := q.act(ctx, answer)
 		if decided || ctx.Err() != nil {
 			return
 		}
 		if err != nil && !errors.Is(err, io.EOF) {
-			d.out.print(d.out.Failure(d.s.plane.Explain(err)))
+			q.out.print(q.out.Failure(q.s.plane.Explain(err)))
 		}
 		if status.Code(err) == codes.FailedPrecondition || status.Code(err) == codes.NotFound {
 			return
@@ -114,43 +107,43 @@ func (d *decider) run(ctx context.Context) {
 	}
 }
 
-func (d *decider) act(ctx context.Context, answer string) (decided bool, err error) {
-	switch readVerdict(d.card, answer) {
+func (q *question) act(ctx context.Context, answer string) (decided bool, err error) {
+	switch readVerdict(q.card, answer) {
 	case approve:
-		return d.approve(ctx, "")
+		return q.approve(ctx, "")
 	case deny:
 		reason, err := tty.Ask(ctx, reasonQuestion+" ")
 		if err == nil {
-			_, err = d.s.plane.Deny(ctx, &pb.DenyRequest{Id: d.card.GetId(), Reason: reason}, grpc.WaitForReady(true))
+			_, err = q.s.plane.Deny(ctx, &pb.DenyRequest{Id: q.card.GetId(), Reason: reason}, grpc.WaitForReady(true))
 		}
 		return err == nil, err
 	case amend:
-		return d.edit(ctx)
+		return q.edit(ctx)
 	}
 	return false, nil
 }
 
-func (d *decider) edit(ctx context.Context) (decided bool, err error) {
-	edited, err := editArguments(tty.Edit, d.arguments)
+func (q *question) edit(ctx context.Context) (decided bool, err error) {
+	edited, err := editArguments(tty.Edit, q.arguments)
 	if err != nil || ctx.Err() != nil {
 		return false, err
 	}
-	d.arguments = edited
+	q.arguments = edited
 	// Leaving an editor without saving must not be a yes.
-	d.out.print(d.out.Lines(render.Exact(edited, d.out.Width)...))
+	q.out.print(q.out.Lines(render.Exact(edited, q.out.Width)...))
 	if yes, err := tty.Confirm(ctx, editedQuestion); !yes {
-		d.out.print(d.out.Card(d.card))
+		q.out.print(q.out.Card(q.card))
 		return false, err
 	}
-	decided, err = d.approve(ctx, edited)
+	decided, err = q.approve(ctx, edited)
 	if status.Code(err) == codes.InvalidArgument {
 		// The next yes would approve the original arguments, so they are shown again.
-		d.out.print(d.out.Card(d.card))
+		q.out.print(q.out.Card(q.card))
 	}
 	return decided, err
 }
 
-func (d *decider) approve(ctx context.Context, arguments string) (decided bool, err error) {
-	_, err = d.s.plane.Approve(ctx, &pb.ApproveRequest{Id: d.card.GetId(), Arguments: arguments}, grpc.WaitForReady(true))
+func (q *question) approve(ctx context.Context, arguments string) (decided bool, err error) {
+	_, err = q.s.plane.Approve(ctx, &pb.ApproveRequest{Id: q.card.GetId(), Arguments: arguments}, grpc.WaitForReady(true))
 	return err == nil, err
 }

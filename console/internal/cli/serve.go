@@ -16,11 +16,11 @@ import (
 	pb "github.com/squadplane/squad/proto/squad/v1"
 )
 
-func serveCommands() []*command {
-	return []*command{{
+func serveCommand() *command {
+	return &command{
 		name: "serve", args: "[NAME] [PORT…]", summary: "Open ports of a sandbox on this machine, until ^C", most: unlimited, run: runServe, complete: first(agentNames),
 		detail: "It opens the ports on /serve's list, and PORT for as long as it runs. With no argument, it opens every agent's.",
-	}}
+	}
 }
 
 func runServe(s *session) error {

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/signal"
 	"strings"
 	"text/tabwriter"
 
@@ -76,6 +77,56 @@ func (s *session) report(msg proto.Message, format string, args ...any) {
 	s.out.print(sanitize.Line(fmt.Sprintf(format, args...)) + "\n")
 }
 
+// conclude ends a command with the error of its last call or, if there is none, with a report.
+func (s *session) conclude(err error, msg proto.Message, format string, args ...any) error {
+	if err == nil {
+		s.report(msg, format, args...)
+	}
+	return err
+}
+
+// answer is conclude for a command whose outcome is a document.
+func (s *session) answer(err error, msg proto.Message, document string) error {
+	if err == nil && s.json {
+		s.out.message(msg)
+	} else if err == nil {
+		s.out.document(document)
+	}
+	return err
+}
+
+// list prints items as JSON, or as a table with a row for each. If there are no items, it says none.
+func list[M proto.Message](s *session, items []M, none string, header []string, row func(M) []string) {
+	switch {
+	case s.json:
+		messages(s.out, items)
+	case len(items) == 0:
+		s.err.print(none + "\n")
+	default:
+		s.out.table(append([][]string{header}, each(items, row)...))
+	}
+}
+
+// each returns what get gives for every item.
+func each[Item, Value any](items []Item, get func(Item) Value) []Value {
+	values := make([]Value, len(items))
+	for i, item := range items {
+		values[i] = get(item)
+	}
+	return values
+}
+
+// interruptible runs work with a context that ^C cancels, so that it can clean up. After a ^C, the command
+// exits with text.
+func (s *session) interruptible(text string, work func(context.Context) error) error {
+	ctx, stop := signal.NotifyContext(s.ctx, os.Interrupt)
+	defer stop()
+	if err := work(ctx); ctx.Err() == nil {
+		return err
+	}
+	return &exit{status: interrupted, text: text}
+}
+
 // lost tells the operator that a stream is waiting for the plane to come back.
 func (s *session) lost() {
 	s.err.print(s.err.Note("lost the plane; waiting for squadd to come back"))
@@ -98,11 +149,9 @@ func newOutput(f *os.File) *output {
 	if o.terminal && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" {
 		o.Theme = render.ThemeNamed(os.Getenv("SQUAD_THEME"))
 	}
-	o.measure()
+	o.Width, _ = tty.Size(f)
 	return o
 }
-
-func (o *output) measure() { o.Width, _ = tty.Size(o.file) }
 
 // print writes text that is already safe.
 func (o *output) print(text string) {

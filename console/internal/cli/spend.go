@@ -11,6 +11,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/squadplane/squad/console/internal/client"
 	"github.com/squadplane/squad/proto/show"
 	pb "github.com/squadplane/squad/proto/squad/v1"
 )
@@ -41,13 +42,9 @@ func runSpend(s *session) error {
 			period = "today (UTC)"
 		}
 	}
-	stream, err := s.plane.ListSpend(s.ctx, req)
-	if err != nil {
-		return err
-	}
 	var total int64
 	agents, items, days := sums{}, sums{}, sums{}
-	err = receiveAll(stream.Recv, func(batch *pb.ListSpendResponse) {
+	err := client.Stream(s.ctx, s.plane.ListSpend, req, func(batch *pb.ListSpendResponse) {
 		if s.json {
 			messages(s.out, batch.GetSpend())
 		}

@@ -69,7 +69,7 @@ func runStatus(s *session) error {
 		return nil
 	}
 	s.out.print("\n")
-	printAgents(s.out, agents)
+	printAgents(s, agents)
 	s.out.print("\nTalk to one with squad chat NAME, or see squad help.\n")
 	return nil
 }

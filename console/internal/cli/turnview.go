@@ -25,10 +25,6 @@ type turnView struct {
 	asking  *question
 }
 
-func newTurnView(s *session, out *output) *turnView {
-	return &turnView{s: s, out: out}
-}
-
 // take sends a message and shows its turn.
 func (v *turnView) take(ctx context.Context, req *pb.WakeRequest) (*pb.TurnEnd, error) {
 	defer v.endReply()
@@ -60,7 +56,7 @@ func (v *turnView) Event(event *pb.WakeResponse) {
 		v.receipt = r
 	}
 	card := event.GetEntry().GetApproval()
-	if v.asking != nil && (card.GetId() == v.asking.id || event.GetEntry().GetEnd() != nil) {
+	if v.asking != nil && (card.GetId() == v.asking.card.GetId() || event.GetEntry().GetEnd() != nil) {
 		v.withdraw()
 	}
 	switch {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -102,10 +103,7 @@ func updatePlane(s *session, from release.Folder, ours *release.Archive) (ownToo
 		if _, err := os.Stat(filepath.Join(s.plane.StateDir, statedir.StoreName)); err != nil {
 			return false, nil // there has never been a plane here
 		}
-		has := status.GetVersion()
-		if status == nil {
-			has = show.Version()
-		}
+		has := cmp.Or(status.GetVersion(), show.Version())
 		if !statedir.OnTrial(s.plane.StateDir) && !due(s, "The plane", has, ours) {
 			return false, nil
 		}

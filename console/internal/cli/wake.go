@@ -91,10 +91,11 @@ func address(s *session) (agent string, words []string, err error) {
 	case head == "" || head == "-" || hasSpace(head):
 		return "", s.args, nil
 	}
-	names, err := s.plane.AgentNames(s.ctx)
+	agents, err := s.plane.Agents(s.ctx)
 	if err != nil {
 		return "", nil, err
 	}
+	names := each(agents, (*pb.Agent).GetName)
 	named := slices.Contains(names, strings.ToLower(head))
 	switch near := show.Nearest(head, names); {
 	case named && len(s.args) == 1:
@@ -129,7 +130,7 @@ func await(s *session, req *pb.WakeRequest, timeout time.Duration) error {
 	if timeout > 0 {
 		defer time.AfterFunc(timeout, cancel).Stop()
 	}
-	view := newTurnView(s, s.err)
+	view := &turnView{s: s, out: s.err}
 	end, err := view.take(ctx, req)
 	switch {
 	case err == nil && end.GetOutcome() != pb.TurnOutcome_TURN_OUTCOME_ANSWERED:

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/squadplane/squad/console/internal/install/release"
+	"github.com/squadplane/squad/proto/chunk"
 	"github.com/squadplane/squad/proto/dial"
 	"github.com/squadplane/squad/proto/show"
 	pb "github.com/squadplane/squad/proto/squad/v1"
@@ -135,40 +136,37 @@ func (c *Client) Probe() error {
 
 // Agents returns every agent, by name.
 func (c *Client) Agents(ctx context.Context) ([]*pb.Agent, error) {
-	var all []*pb.Agent
-	for req := new(pb.ListAgentsRequest); ; {
-		page, err := c.ListAgents(ctx, req)
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, page.GetAgents()...)
-		if req.PageToken = page.GetNextPageToken(); req.PageToken == "" {
-			return all, nil
-		}
-	}
-}
-
-// AgentNames returns every agent's name, in order.
-func (c *Client) AgentNames(ctx context.Context) ([]string, error) {
-	agents, err := c.Agents(ctx)
-	names := make([]string, len(agents))
-	for i, a := range agents {
-		names[i] = a.GetName()
-	}
-	return names, err
+	return allPages((*pb.ListAgentsResponse).GetAgents, func(token string) (*pb.ListAgentsResponse, error) {
+		return c.ListAgents(ctx, &pb.ListAgentsRequest{PageToken: token})
+	})
 }
 
 // Approvals returns the pending cards of one agent, or with no name those of the whole plane.
 func (c *Client) Approvals(ctx context.Context, agent string) ([]*pb.Approval, error) {
-	var all []*pb.Approval
-	for req := (&pb.ListApprovalsRequest{Agent: agent}); ; {
-		page, err := c.ListApprovals(ctx, req)
+	return allPages((*pb.ListApprovalsResponse).GetApprovals, func(token string) (*pb.ListApprovalsResponse, error) {
+		return c.ListApprovals(ctx, &pb.ListApprovalsRequest{Agent: agent, PageToken: token})
+	})
+}
+
+// allPages joins the items of every page of a list.
+func allPages[Page interface{ GetNextPageToken() string }, Item any](items func(Page) []Item, list func(token string) (Page, error)) (all []Item, _ error) {
+	for token := ""; ; {
+		page, err := list(token)
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, page.GetApprovals()...)
-		if req.PageToken = page.GetNextPageToken(); req.PageToken == "" {
+		all = append(all, items(page)...)
+		if token = page.GetNextPageToken(); token == "" {
 			return all, nil
 		}
 	}
+}
+
+// OpenDownload returns a file or a folder of a sandbox as a tar stream, which lasts until ctx ends.
+func OpenDownload(ctx context.Context, plane pb.ShellServiceClient, source *pb.SandboxPath) (*chunk.Reader, error) {
+	stream, err := plane.Download(ctx, &pb.DownloadRequest{Source: source})
+	return &chunk.Reader{Next: func() ([]byte, error) {
+		r, err := stream.Recv()
+		return r.GetChunk(), err
+	}}, err
 }

@@ -96,6 +96,21 @@ func (c *Client) FollowFeed(ctx context.Context, req *pb.WatchFeedRequest, take 
 	return persist(ctx, err, lost, watch)
 }
 
+// Streaming is a client's method for a call that the plane answers with a stream.
+type Streaming[Req, Resp any] func(context.Context, *Req, ...grpc.CallOption) (grpc.ServerStreamingClient[Resp], error)
+
+// Stream makes a call, and passes on every message of its answer.
+func Stream[Req, Resp any](ctx context.Context, call Streaming[Req, Resp], req *Req, take func(*Resp), opts ...grpc.CallOption) error {
+	stream, err := call(ctx, req, opts...)
+	if err != nil {
+		return err
+	}
+	return receive(stream, func(r *Resp) bool {
+		take(r)
+		return true
+	})
+}
+
 // receive passes on a stream's messages until it ends or take returns false.
 func receive[T any](stream grpc.ServerStreamingClient[T], take func(*T) bool) error {
 	for {

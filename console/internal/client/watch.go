@@ -2,25 +2,27 @@ package client
 
 import (
 	"context"
+	"sync"
 
 	"google.golang.org/grpc"
 
 	pb "github.com/squadplane/squad/proto/squad/v1"
 )
 
+// Follow repeats a call across restarts of the plane. It suits a watch in which each message stands alone.
+func Follow[Req, Resp any](ctx context.Context, call Streaming[Req, Resp], take func(*Resp)) error {
+	watch := func() error { return Stream(ctx, call, new(Req), take, grpc.WaitForReady(true)) }
+	return persist(ctx, watch(), func() {}, watch)
+}
+
 // FollowAgents hands over every agent and then each change, across restarts of the plane.
 func (c *Client) FollowAgents(ctx context.Context, take func(*pb.WatchAgentsResponse), lost func()) error {
 	var cursor string
 	watch := func() error {
-		stream, err := c.WatchAgents(ctx, &pb.WatchAgentsRequest{Cursor: cursor}, grpc.WaitForReady(true))
-		if err != nil {
-			return err
-		}
-		return receive(stream, func(r *pb.WatchAgentsResponse) bool {
+		return Stream(ctx, c.WatchAgents, &pb.WatchAgentsRequest{Cursor: cursor}, func(r *pb.WatchAgentsResponse) {
 			cursor = r.GetCursor()
 			take(r)
-			return true
-		})
+		}, grpc.WaitForReady(true))
 	}
 	return persist(ctx, watch(), lost, watch)
 }
@@ -31,20 +33,17 @@ func (c *Client) FollowAgents(ctx context.Context, take func(*pb.WatchAgentsResp
 func (c *Client) FollowConversation(ctx context.Context, req *pb.WatchConversationRequest, opened func(), take func(*pb.WatchConversationResponse)) error {
 	at := req.GetCursor()
 	watch := func() error {
-		stream, err := c.WatchConversation(ctx, &pb.WatchConversationRequest{Agent: req.GetAgent(), Tail: req.GetTail(), Cursor: at}, grpc.WaitForReady(true))
-		if err != nil {
-			return err
-		}
-		opened()
-		return receive(stream, func(r *pb.WatchConversationResponse) bool {
+		begin := sync.OnceFunc(opened)
+		next := &pb.WatchConversationRequest{Agent: req.GetAgent(), Tail: req.GetTail(), Cursor: at}
+		return Stream(ctx, c.WatchConversation, next, func(r *pb.WatchConversationResponse) {
+			begin()
 			if restart := r.GetRestart(); restart != nil {
 				at = restart
 			} else if e := r.GetEntry(); e != nil {
 				at = &pb.Cursor{Conversation: at.GetConversation(), Seq: e.GetSeq()}
 			}
 			take(r)
-			return true
-		})
+		}, grpc.WaitForReady(true))
 	}
 	return persist(ctx, watch(), func() {}, watch)
 }

@@ -13,36 +13,28 @@ import (
 // UploadPack is the command, for a sandbox's workspace, that FetchBranch talks to.
 func UploadPack() []string { return []string{"git", "upload-pack", "."} }
 
-// Fetched is a branch that has been fetched.
-type Fetched struct {
-	// Branch is its local name.
-	Branch string
-	// Commits are the latest of those that HEAD lacks, one line each.
-	Commits string
-}
-
 // FetchBranch fetches an agent's branch into the repository at dir, as AGENT/BRANCH. serve runs UploadPack
 // on the given streams. The agent is treated as an untrusted server: git checks every object, and only
-// fast-forwards that one ref. No file is checked out and no hook runs.
-func FetchBranch(ctx context.Context, dir, agent, branch string, serve func(ctx context.Context, in io.Reader, out io.Writer) error) (*Fetched, error) {
+// fast-forwards that one ref. No file is checked out and no hook runs. It returns the latest
+// of the commits that HEAD lacks, one line each.
+func FetchBranch(ctx context.Context, dir, agent, branch string, serve func(ctx context.Context, in io.Reader, out io.Writer) error) (commits string, _ error) {
 	if _, err := os.Lstat(dir + "/.git"); err != nil {
-		return nil, fmt.Errorf("%s is not the top of a git repository; pull without --branch", dir)
+		return "", fmt.Errorf("%s is not the top of a git repository; pull without --branch", dir)
 	}
 	theirs, local := "refs/heads/"+branch, "refs/heads/"+agent+"/"+branch
 	if _, err := git(ctx, dir, "check-ref-format", theirs); err != nil {
-		return nil, fmt.Errorf("%q is not a branch's name", branch)
+		return "", fmt.Errorf("%q is not a branch's name", branch)
 	}
 	err := fetch(ctx, dir, theirs+":"+local, serve)
 	switch said := fmt.Sprint(err); {
 	case strings.Contains(said, "couldn't find remote ref"):
-		return nil, fmt.Errorf("%[1]s has no branch %[2]s; list them with squad sh %[1]s -- git branch", agent, branch)
+		return "", fmt.Errorf("%[1]s has no branch %[2]s; list them with squad sh %[1]s -- git branch", agent, branch)
 	case strings.Contains(said, "(non-fast-forward)"):
-		return nil, fmt.Errorf("your branch %s/%s has commits that %[1]s's has not, and is left as it is; rename it, and pull again", agent, branch)
+		return "", fmt.Errorf("your branch %s/%s has commits that %[1]s's has not, and is left as it is; rename it, and pull again", agent, branch)
 	case err != nil:
-		return nil, err
+		return "", err
 	}
-	commits, err := git(ctx, dir, "log", "--no-show-signature", "--format=%h %s", "--max-count=20", "--ignore-missing", local, "^HEAD", "--")
-	return &Fetched{agent + "/" + branch, commits}, err
+	return git(ctx, dir, "log", "--no-show-signature", "--format=%h %s", "--max-count=20", "--ignore-missing", local, "^HEAD", "--")
 }
 
 func fetch(ctx context.Context, dir, refspec string, serve func(context.Context, io.Reader, io.Writer) error) error {

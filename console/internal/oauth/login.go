@@ -4,6 +4,7 @@
 package oauth
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"net/url"
 	"os"
 	"runtime"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -37,15 +39,16 @@ type Callback struct {
 	plane  pb.McpServiceClient
 	login  *pb.McpLogin
 	server *http.Server
-	ended  chan outcome
 	// answering is locked while a browser is being served.
 	answering sync.Mutex
+	// ended is what came of the first browser to return.
+	ended *outcome
 }
 
 // Listen opens a login's redirect address. If that fails, the address has to be pasted, and the
 // Callback can still Wait for that.
 func Listen(plane pb.McpServiceClient, login *pb.McpLogin) (*Callback, error) {
-	c := &Callback{plane: plane, login: login, ended: make(chan outcome, 1)}
+	c := &Callback{plane: plane, login: login}
 	c.server = &http.Server{Handler: http.HandlerFunc(c.answer), ReadHeaderTimeout: 10 * time.Second}
 	redirect, err := url.Parse(login.GetRedirectUri())
 	if err != nil {
@@ -77,10 +80,7 @@ func (c *Callback) answer(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Length", strconv.Itoa(len(said)))
 	_, _ = io.WriteString(w, said) // the browser may have gone
 	_ = http.NewResponseController(w).Flush()
-	select {
-	case c.ended <- outcome{resp.GetServer(), err}:
-	default: // the page was loaded twice
-	}
+	c.ended = cmp.Or(c.ended, &outcome{resp.GetServer(), err})
 }
 
 // Wait returns the server once the login has ended, or ErrOver, and stops listening.
@@ -96,21 +96,14 @@ func (c *Callback) Wait(ctx context.Context) (*pb.McpServer, error) {
 	c.answering.Lock()
 	defer c.answering.Unlock()
 	_ = c.server.Close()
-	select {
-	case end := <-c.ended:
-		return end.server, end.err
-	default:
-		return nil, err
+	if c.ended != nil {
+		return c.ended.server, c.ended.err
 	}
+	return nil, err
 }
 
 func waiting(now *pb.WatchMcpLoginsResponse, login *pb.McpLogin) bool {
-	for _, other := range now.GetLogins() {
-		if other.GetUrl() == login.GetUrl() {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(now.GetLogins(), func(other *pb.McpLogin) bool { return other.GetUrl() == login.GetUrl() })
 }
 
 // A browser's chatter would land in the middle of the console.

@@ -20,7 +20,7 @@ func Run(ctx context.Context, plane *client.Client, tell func(line string)) erro
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var before *pb.WatchMcpLoginsResponse
-	return plane.FollowLogins(ctx, func(now *pb.WatchMcpLoginsResponse) {
+	return client.Follow(ctx, plane.WatchMcpLogins, func(now *pb.WatchMcpLoginsResponse) {
 		for _, login := range now.GetLogins() {
 			if !waiting(before, login) {
 				attending.Go(func() { attend(ctx, plane, login, tell) })

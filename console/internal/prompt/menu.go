@@ -106,10 +106,10 @@ func (p *Prompt) edited() {
 
 func (p *Prompt) commandItems() (items []item) {
 	if p.table == nil {
-		// A menu of only the front end's commands would have a return choose the wrong one.
+		// A menu of only /quit would have a return choose the wrong one.
 		return nil
 	}
-	for _, c := range slices.Concat(p.table, p.own) {
+	for _, c := range append(slices.Clip(p.table), &pb.Command{Name: "quit", Summary: "leave; the agents carry on"}) {
 		if word := "/" + sanitize.Line(c.GetName()); !slices.ContainsFunc(items, func(it item) bool { return it.word == word }) {
 			items = append(items, item{word, c.GetUsage(), c.GetSummary()})
 		}

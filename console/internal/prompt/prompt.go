@@ -83,17 +83,15 @@ type Prompt struct {
 	inShell   bool
 	dir       string
 
-	// own are the front end's commands, and table the plane's, once it was looked up.
-	own, table []*pb.Command
-	menu       menu
+	// table is the plane's commands, once they were looked up.
+	table []*pb.Command
+	menu  menu
 	// wanted is the lookup whose answer is awaited.
 	wanted *Lookup
 }
 
-// New returns an empty prompt for an agent. Its menu has the plane's commands, own, and /quit.
-func New(agent string, own ...*pb.Command) *Prompt {
-	return &Prompt{agent: agent, own: append(slices.Clip(own), &pb.Command{Name: "quit", Summary: "leave; the agents carry on"})}
-}
+// New returns an empty prompt for an agent. Its menu has the plane's commands, and /quit.
+func New(agent string) *Prompt { return &Prompt{agent: agent} }
 
 // SetCommands gives the prompt the plane's table, so that the first menu need not wait for it.
 func (p *Prompt) SetCommands(table []*pb.Command) { p.table = table }
@@ -165,8 +163,10 @@ func (p *Prompt) Press(key Key) Action {
 		p.completePath()
 	case key == Backspace && p.inShell && p.Empty():
 		p.inShell = false
-	case key == Older || key == Newer:
-		p.walk(key)
+	case key == Older:
+		p.walk(1)
+	case key == Newer:
+		p.walk(-1)
 	case p.line.Press(key):
 		p.edited()
 	default:
@@ -175,11 +175,7 @@ func (p *Prompt) Press(key Key) Action {
 	return Action{Kind: Handled}
 }
 
-func (p *Prompt) walk(key Key) {
-	steps := 1
-	if key == Newer {
-		steps = -1
-	}
+func (p *Prompt) walk(steps int) {
 	if p.history().walk(&p.line, steps) {
 		// An open menu would capture the keys that continue through the history.
 		p.closeMenu()

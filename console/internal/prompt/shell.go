@@ -39,9 +39,12 @@ type ShellLine struct {
 	killed bool
 }
 
+// Text returns the line as it was typed.
+func (sl *ShellLine) Text() string { return sl.start.GetLine() }
+
 // Echo lays out the line as it was typed.
 func (sl *ShellLine) Echo(width int) []render.Row {
-	return render.Verbatim(shellLead(sl.start.GetDir(), width), render.Row{{Text: "  "}}, render.Bold, sl.start.GetLine(), width)
+	return render.Verbatim(shellLead(sl.start.GetDir(), width), render.Row{{Text: "  "}}, render.Bold, sl.Text(), width)
 }
 
 // Run runs the line with nothing on its standard input, and passes on its output, uncleaned, as it

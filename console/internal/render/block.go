@@ -1,7 +1,5 @@
 package render
 
-import "sort"
-
 // Lines is anything laid out whose rows can be had a window at a time: a Block or a Stream.
 type Lines interface {
 	Len() int
@@ -16,13 +14,13 @@ func All(l Lines) []Row { return l.Rows(0, l.Len()) }
 type Block struct {
 	// Foldable says that View.Unfold makes a difference, and Structured that View.Raw does.
 	Foldable, Structured bool
-	runs                 []run
+	rows                 []lazyRow
 }
 
-// run is a stretch of rows that ends before the block's row end.
-type run struct {
-	end int
-	row func(i int) Row
+// lazyRow is the row that build(index) returns.
+type lazyRow struct {
+	build func(i int) Row
+	index int
 }
 
 // NewBlock makes a block of rows.
@@ -34,32 +32,19 @@ func NewBlock(rows ...Row) *Block {
 
 func (b *Block) add(rows ...Row) { b.addLazy(len(rows), func(i int) Row { return rows[i] }) }
 
-func (b *Block) addLazy(n int, row func(i int) Row) {
-	if n > 0 {
-		b.runs = append(b.runs, run{b.Len() + n, row})
+func (b *Block) addLazy(n int, build func(i int) Row) {
+	for i := range n {
+		b.rows = append(b.rows, lazyRow{build, i})
 	}
 }
 
 // Len returns the number of rows.
-func (b *Block) Len() int {
-	if len(b.runs) == 0 {
-		return 0
-	}
-	return b.runs[len(b.runs)-1].end
-}
+func (b *Block) Len() int { return len(b.rows) }
 
 // Rows implements Lines.
 func (b *Block) Rows(from, to int) (rows []Row) {
 	for i := max(from, 0); i < min(to, b.Len()); i++ {
-		rows = append(rows, b.row(i))
+		rows = append(rows, b.rows[i].build(b.rows[i].index))
 	}
 	return rows
-}
-
-func (b *Block) row(i int) Row {
-	at := sort.Search(len(b.runs), func(r int) bool { return b.runs[r].end > i })
-	if at > 0 {
-		i -= b.runs[at-1].end
-	}
-	return b.runs[at].row(i)
 }

@@ -67,11 +67,9 @@ func members(parent gjson.Result) (all []member) {
 	return all
 }
 
-func nested(v gjson.Result) (full bool) {
-	if v.Type == gjson.JSON {
-		full = !strings.ContainsAny(strings.TrimSpace(v.Raw[1:])[:1], "]}")
-	}
-	return full
+// nested reports whether v is an object or an array with something in it.
+func nested(v gjson.Result) bool {
+	return v.Type == gjson.JSON && !strings.ContainsAny(strings.TrimSpace(v.Raw[1:])[:1], "]}")
 }
 
 func (d dataView) value(v gjson.Result, lead Row, depth int) {

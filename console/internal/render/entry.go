@@ -138,6 +138,7 @@ func reply(r *pb.Reply, v View) *Block {
 	}
 	if marks := sentMarks(v.End); marks != nil && len(r.GetCalls()) == 0 && r.GetText() == v.End.GetAnswer() {
 		s.lead = marks
+		s.again(v.Width)
 	}
 	s.Add(r.GetText())
 	s.End()

@@ -21,20 +21,16 @@ func (f *Feed) Measure(lines ...*pb.FeedLine) {
 	}
 }
 
-// Row lays out a line as one row, cut to width unless that is 0.
-func (f *Feed) Row(l *pb.FeedLine, width int) Row {
+// Row lays out a line as one row.
+func (f *Feed) Row(l *pb.FeedLine) Row {
 	f.Measure(l)
 	text := slices.Concat(indent, Label(None, l.GetText()))
 	if l.GetFailed() {
 		text = Label(Red, "✗ "+l.GetText())
 	}
-	row := slices.Concat(
+	return slices.Concat(
 		Row{{l.GetTime().AsTime().Local().Format(time.TimeOnly) + "  ", Dim}},
 		Label(Bold, cmp.Or(l.GetAgent(), "-")).Pad(f.agent+2),
 		append(Label(Accent, l.GetLabel()).Pad(f.label), spaces(1)),
 		text)
-	if width > 0 {
-		return row.Cut(width)
-	}
-	return row
 }

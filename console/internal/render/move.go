@@ -33,16 +33,15 @@ func Spinner(elapsed time.Duration, running *pb.Call, width int) Row {
 }
 
 func call(c *pb.Call, v View) *Block {
-	s := newSheet(v.Width)
 	lead := Row{{"→ " + show.Exact(sanitize.Line(c.GetTool())) + "  ", Accent}}
-	s.verbatim(lead, quoted, None, cmp.Or(show.Exact(strings.TrimSpace(cmp.Or(c.GetSummary(), c.GetArguments()))), " "))
+	rows := Verbatim(lead, quoted, None, cmp.Or(show.Exact(strings.TrimSpace(cmp.Or(c.GetSummary(), c.GetArguments()))), " "), v.Width)
 	// A summary is folded and cut to one line, and a full record must not hide what that lost.
 	lossy := c.GetSummary() != "" && (strings.HasSuffix(c.GetSummary(), "…") || strings.Contains(c.GetArguments(), `\n`))
 	if lossy && v.Unfold {
-		s.verbatim(quoted, quoted, None, show.Exact(c.GetArguments()))
+		rows = append(rows, Exact(c.GetArguments(), v.Width)...)
 	}
 	b := &Block{Foldable: lossy}
-	b.addFolded(NewBlock(s.rows...), foldedCall, v)
+	b.addFolded(NewBlock(rows...), foldedCall, v)
 	return b
 }
 
@@ -79,7 +78,7 @@ func (b *Block) addFolded(inner *Block, keep int, v View) {
 	hidden := inner.Len() - keep
 	b.Foldable = b.Foldable || hidden > 1
 	if hidden <= 1 || v.Unfold {
-		b.addLazy(inner.Len(), inner.row)
+		b.rows = append(b.rows, inner.rows...)
 		return
 	}
 	b.add(append(inner.Rows(0, keep), quote(Row{{fmt.Sprintf("… %d more rows", hidden), Dim}}, v.Width))...)

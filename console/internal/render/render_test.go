@@ -226,7 +226,7 @@ func TestFeed(t *testing.T) {
 	var f Feed
 	f.Measure(a, b)
 	const want = "18:12:53  maxi      bash      make test\n18:12:53  reviewer  bash    ✗ after 12.…\n"
-	if got := (Printer{}).Lines(f.Row(a, 0), f.Row(b, 40)); got != want {
+	if got := (Printer{}).Lines(f.Row(a), f.Row(b).Cut(40)); got != want {
 		t.Errorf("got %q", got)
 	}
 }
@@ -261,8 +261,8 @@ func TestACommandsTableWrapsUnderItsColumn(t *testing.T) {
 
 func TestALongLabelDoesNotWidenTheFeed(t *testing.T) {
 	var f Feed
-	long := f.Row(&pb.FeedLine{Agent: "scout", Label: "mcp__notes__read", Text: "a"}, 0).Text()
-	short := f.Row(&pb.FeedLine{Agent: "scout", Label: "bash", Text: "ls"}, 0).Text()
+	long := f.Row(&pb.FeedLine{Agent: "scout", Label: "mcp__notes__read", Text: "a"}).Text()
+	short := f.Row(&pb.FeedLine{Agent: "scout", Label: "bash", Text: "ls"}).Text()
 	if !strings.HasSuffix(long, "mcp__notes__read   a") || !strings.HasSuffix(short, "bash        ls") {
 		t.Errorf("got %q and %q", long, short)
 	}

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -191,11 +192,6 @@ func (s *sheet) prose(lead, hang Row, style Style, text string) {
 	s.lines(s.words, lead, hang, style, text)
 }
 
-// verbatim writes text in which every space may matter.
-func (s *sheet) verbatim(lead, hang Row, style Style, text string) {
-	s.lines(s.exact, lead, hang, style, text)
-}
-
 // Wrap cleans text and wraps it between words: the first row after lead, the rest after hang.
 func Wrap(lead, hang Row, style Style, text string, width int) []Row {
 	s := newSheet(width)
@@ -206,15 +202,12 @@ func Wrap(lead, hang Row, style Style, text string, width int) []Row {
 // Verbatim is Wrap for text in which every space may matter.
 func Verbatim(lead, hang Row, style Style, text string, width int) []Row {
 	s := newSheet(width)
-	s.verbatim(lead, hang, style, text)
+	s.lines(s.exact, lead, hang, style, text)
 	return s.rows
 }
 
 // room returns the width, or one that nothing reaches if there is none.
 func (s *sheet) room() int {
 	const endless = 1 << 20
-	if s.width == 0 {
-		return endless
-	}
-	return s.width
+	return cmp.Or(s.width, endless)
 }

@@ -35,7 +35,9 @@ type reader interface {
 }
 
 func newStream(width int, start func(*Stream) reader) *Stream {
-	return &Stream{sheet: newSheet(width), start: start}
+	s := &Stream{start: start}
+	s.again(width)
+	return s
 }
 
 // NewStream starts a reply in markdown.
@@ -60,9 +62,6 @@ func NewOutput(style Style, width int) *Stream {
 func (s *Stream) Add(piece string) { s.add(s.cleaner.Add(piece)) }
 
 func (s *Stream) add(clean string) {
-	if s.reader == nil {
-		s.reader = s.start(s)
-	}
 	if !s.taken {
 		s.text.WriteString(clean)
 	}
@@ -110,12 +109,7 @@ func (s *Stream) Take() []Row {
 }
 
 // Pending returns the row being written, or nil.
-func (s *Stream) Pending() Row {
-	if s.reader == nil {
-		return nil
-	}
-	return slices.Clip(s.reader.pending())
-}
+func (s *Stream) Pending() Row { return slices.Clip(s.reader.pending()) }
 
 // Len returns the number of rows, with the one being written.
 func (s *Stream) Len() int {

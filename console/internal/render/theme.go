@@ -39,7 +39,6 @@ const (
 	Italic
 	Underline
 	Strike
-	Reverse
 )
 
 // Ink returns the style without its attributes.
@@ -82,8 +81,8 @@ var palettes = [...][inks]uint8{
 // Look is how a style is drawn.
 type Look struct {
 	// Color is an index into the terminal's 256 colours, or -1 for its default.
-	Color                                           int
-	Bold, Faint, Italic, Underline, Strike, Reverse bool
+	Color                                  int
+	Bold, Faint, Italic, Underline, Strike bool
 }
 
 // Look returns how the theme draws a style.
@@ -93,7 +92,7 @@ func (t Theme) Look(s Style) Look {
 	}
 	look := Look{
 		Color: int(palettes[t][s.Ink()]),
-		Bold:  s&Bold != 0, Italic: s&Italic != 0, Underline: s&Underline != 0, Strike: s&Strike != 0, Reverse: s&Reverse != 0,
+		Bold:  s&Bold != 0, Italic: s&Italic != 0, Underline: s&Underline != 0, Strike: s&Strike != 0,
 	}
 	if look.Color == 0 {
 		look.Color, look.Faint = -1, s.Ink() == Dim
@@ -122,7 +121,7 @@ func (t Theme) ANSI(row Row) string {
 
 func (l Look) sequence() string {
 	s := "\x1b[0"
-	for parameter, on := range [...]bool{1: l.Bold, 2: l.Faint, 3: l.Italic, 4: l.Underline, 7: l.Reverse, 9: l.Strike} {
+	for parameter, on := range [...]bool{1: l.Bold, 2: l.Faint, 3: l.Italic, 4: l.Underline, 9: l.Strike} {
 		if on {
 			s += ";" + strconv.Itoa(parameter)
 		}

@@ -100,7 +100,7 @@ func (ch *chat) approve() {
 
 func (ch *chat) deny() { ch.decide(call(ch.c.plane.Deny, &pb.DenyRequest{Id: ch.card().GetId()})) }
 
-func (ch *chat) decide(decision func(context.Context) error) {
+func (ch *chat) decide(decision request) {
 	ch.cards.since = time.Now()
 	ch.c.do(decision, ch.failed)
 }

@@ -72,7 +72,7 @@ func (ch *chat) close() {
 }
 
 func (ch *chat) agent() *pb.Agent { return ch.c.roster.agents[ch.name] }
-func (ch *chat) reading() *reader { return &ch.log.reader }
+func (ch *chat) reading() *scroll { return &ch.log.scroll }
 func (ch *chat) working() bool    { return inTurn(ch.agent()) && !ch.c.lost }
 func (ch *chat) wipe()            { ch.log.wipe() }
 

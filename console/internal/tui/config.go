@@ -35,7 +35,7 @@ func (c *console) openConfig(name string) bool {
 func settingKey(table, name string) string { return table + "." + strconv.Quote(name) }
 
 // merge returns the call that removes keys from the settings, and then lays next over them.
-func (c *console) merge(next *pb.Settings, unset ...string) func(context.Context) error {
+func (c *console) merge(next *pb.Settings, unset ...string) request {
 	return call(c.plane.UpdateSettings, &pb.UpdateSettingsRequest{Merge: next, Unset: unset})
 }
 

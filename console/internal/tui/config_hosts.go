@@ -61,7 +61,7 @@ func (c *console) hostItem(settings *pb.Settings, h *pb.Host) item {
 			c.ask(confirmation(question, call(c.plane.TrustHostKeys, &pb.TrustHostKeysRequest{Keys: []*pb.HostKey{key}})))
 		}}
 	}
-	it.actions = append([]action{first, {key: 'e', label: "edit", run: func() { c.editHost(h) }}}, c.giveAndTakeActions(settings, "host", name)...)
+	it.actions = append([]action{first, {key: 'e', label: "edit", run: func() { c.editHost(h) }}}, c.hostActions(settings, "host", name)...)
 	return it
 }
 
@@ -72,20 +72,15 @@ func givenTo(settings *pb.Settings, name string) []string {
 	})
 }
 
-func (c *console) giveAndTakeActions(settings *pb.Settings, kind, name string) []action {
-	hand := func(key rune, verb string, who field, do func(agent string) func(context.Context) error) action {
-		return action{key: key, label: verb, run: func() {
-			c.ask(&form{title: verb + " " + name, verb: verb, fields: []field{who}, submit: func(ctx context.Context, v answers) error { return do(v[who.label])(ctx) }})
-		}}
-	}
-	actions := []action{hand('g', "give", field{label: "agent"}, func(agent string) func(context.Context) error {
-		return call(c.plane.GiveHost, &pb.GiveHostRequest{Name: name, Agent: agent})
-	})}
-	if holders := givenTo(settings, name); len(holders) > 0 {
-		actions = append(actions, hand('t', "take", field{label: "from", value: holders[0], choices: holders}, func(agent string) func(context.Context) error {
+// hostActions are those that a host, a group and a profile all have.
+func (c *console) hostActions(settings *pb.Settings, kind, name string) []action {
+	actions := c.giveAndTake(name, givenTo(settings, name),
+		func(agent string) request {
+			return call(c.plane.GiveHost, &pb.GiveHostRequest{Name: name, Agent: agent})
+		},
+		func(agent string) request {
 			return call(c.plane.TakeHost, &pb.TakeHostRequest{Name: name, Agent: agent})
-		}))
-	}
+		})
 	return append(actions, c.remover("the "+kind+" "+name, call(c.plane.RemoveHost, &pb.RemoveHostRequest{Name: name})))
 }
 
@@ -138,7 +133,7 @@ func (c *console) hostSetItem(settings *pb.Settings, kind, name string, members 
 	return item{
 		cells: []string{name, strings.Join(members, ", ")}, about: strings.Join(members, ", "),
 		state: cmp.Or(strings.Join(givenTo(settings, name), ", "), "nobody"), style: render.Dim,
-		actions: append([]action{edit}, c.giveAndTakeActions(settings, kind, name)...),
+		actions: append([]action{edit}, c.hostActions(settings, kind, name)...),
 	}
 }
 

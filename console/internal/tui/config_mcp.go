@@ -26,20 +26,21 @@ func (c *console) mcpItem(s *pb.McpServer) item {
 	name := s.GetName()
 	it := item{
 		cells: []string{name, cmp.Or(strings.Join(s.GetHolders(), ", "), "nobody")}, state: s.GetSummary(), style: render.Red,
-		about: cmp.Or(s.GetProblem(), s.GetTarget()),
-		actions: []action{
-			{label: "tools", run: func() { c.push(c.toolsSection(name)) }},
-			{key: 'g', label: "give", run: func() { c.giveServer(name) }},
-		},
+		about:   cmp.Or(s.GetProblem(), s.GetTarget()),
+		actions: []action{{label: "tools", run: func() { c.push(c.toolsSection(name)) }}},
 	}
+	give := func(agent string) request {
+		return call(c.plane.HoldMcpServer, &pb.HoldMcpServerRequest{Name: name, Agent: agent})
+	}
+	take := func(agent string) request {
+		return call(c.plane.DropMcpServer, &pb.DropMcpServerRequest{Name: name, Agent: agent})
+	}
+	it.actions = append(it.actions, c.giveAndTake(name, s.GetHolders(), give, take)...)
 	switch s.GetState() {
 	case pb.McpState_MCP_STATE_READY:
 		it.style = render.Green
 	case pb.McpState_MCP_STATE_UNSPECIFIED:
 		it.style = render.Dim
-	}
-	if holders := s.GetHolders(); len(holders) > 0 {
-		it.actions = append(it.actions, action{key: 't', label: "take", run: func() { c.takeServer(name, holders) }})
 	}
 	if s.GetLoggedIn() {
 		it.actions = append(it.actions, action{key: 'l', label: "log out", run: func() {
@@ -102,19 +103,6 @@ func (c *console) loginSection(name string) section {
 			heading("The page"), remark(page),
 		}, err
 	}}
-}
-
-func (c *console) giveServer(name string) {
-	c.ask(&form{title: "give " + name, verb: "give", fields: []field{{label: "agent"}}, submit: func(ctx context.Context, v answers) error {
-		return call(c.plane.HoldMcpServer, &pb.HoldMcpServerRequest{Name: name, Agent: v["agent"]})(ctx)
-	}})
-}
-
-func (c *console) takeServer(name string, holders []string) {
-	from := field{label: "from", value: holders[0], choices: holders}
-	c.ask(&form{title: "take " + name, verb: "take", fields: []field{from}, submit: func(ctx context.Context, v answers) error {
-		return call(c.plane.DropMcpServer, &pb.DropMcpServerRequest{Name: name, Agent: v["from"]})(ctx)
-	}})
 }
 
 func (c *console) addServer() {

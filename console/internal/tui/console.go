@@ -51,7 +51,7 @@ const (
 func (c *console) places() []place {
 	return []place{
 		{newAgentPlace, "+ new agent", c.newAgentView()},
-		{":logs", "logs", c.newLogs()},
+		{":logs", "logs", &logs{c: c}},
 		{":schedules", "schedules", c.newBrowser("schedules", c.schedulesSection())},
 		{configPlace, "config", c.config},
 	}
@@ -148,9 +148,9 @@ func (c *console) watchAgents() {
 // watchSettings keeps the theme, and config if it is on screen, in step with the plane.
 func (c *console) watchSettings() {
 	// It fails only as watchAgents does, which says so.
-	_ = c.plane.FollowSettings(c.ctx, func(now *pb.Settings) {
+	_ = client.Follow(c.ctx, c.plane.WatchSettings, func(now *pb.WatchSettingsResponse) {
 		c.post(c.ctx, func() {
-			c.canvas.theme = render.ThemeNamed(now.GetConsole().GetTheme())
+			c.canvas.theme = render.ThemeNamed(now.GetSettings().GetConsole().GetTheme())
 			if c.browser() == c.config && len(c.config.stack) == 0 {
 				c.config.refresh()
 			}

@@ -89,7 +89,7 @@ func (a answers) list(label string) []string {
 }
 
 // confirmation is a form that acts only on a yes.
-func confirmation(question string, yes func(context.Context) error) *form {
+func confirmation(question string, yes request) *form {
 	const label = "yes or no"
 	return &form{
 		question: question, verb: "answer", fields: []field{{label: label}},

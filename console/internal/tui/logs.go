@@ -20,7 +20,7 @@ const feedLines = 10_000
 // logs is the plane's feed, narrowed by what is typed.
 type logs struct {
 	pane
-	reader
+	scroll
 	c      *console
 	lines  []*pb.FeedLine
 	filter prompt.Line
@@ -28,9 +28,7 @@ type logs struct {
 	feed   render.Feed
 }
 
-func (c *console) newLogs() *logs { return &logs{c: c} }
-
-func (l *logs) reading() *reader { return &l.reader }
+func (l *logs) reading() *scroll { return &l.scroll }
 
 func (l *logs) open(ctx context.Context) {
 	req := &pb.WatchFeedRequest{Tail: feedLines, Follow: true}
@@ -70,10 +68,10 @@ func (l *logs) add(lines []*pb.FeedLine) {
 
 // layout wraps a long line over a few rows, and a failure over more: that is what the feed is opened for.
 func (l *logs) layout(fl *pb.FeedLine, width int) render.Lines {
-	if row := l.feed.Row(fl, 0); row.Width() <= width {
+	if row := l.feed.Row(fl); row.Width() <= width {
 		return render.NewBlock(row)
 	}
-	lead := l.feed.Row(&pb.FeedLine{Time: fl.GetTime(), Agent: fl.GetAgent(), Label: fl.GetLabel(), Failed: fl.GetFailed()}, 0)
+	lead := l.feed.Row(&pb.FeedLine{Time: fl.GetTime(), Agent: fl.GetAgent(), Label: fl.GetLabel(), Failed: fl.GetFailed()})
 	style, most := render.None, 3
 	if fl.GetFailed() {
 		lead, style, most = append(lead, span(render.None, " ")), render.Red, 6
@@ -118,7 +116,7 @@ func (l *logs) draw(a area) {
 	}
 	a = a.header(line(span(render.Bold, "logs")), line(span(render.Dim, state)))
 	a = a.filterBox(&l.filter, "filter ")
-	switch l.reader.draw(a); {
+	switch l.scroll.draw(a); {
 	case len(l.lines) == 0:
 		a.paragraph(render.Dim, "What every agent runs, answers and spends appears here.")
 	case l.count == 0:

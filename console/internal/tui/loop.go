@@ -70,7 +70,7 @@ func fetch[T any](c *console, call func(context.Context) (T, error), then func(T
 }
 
 // do is fetch for a call with no result.
-func (c *console) do(call func(context.Context) error, then func(error)) {
+func (c *console) do(call request, then func(error)) {
 	fetch(c, func(ctx context.Context) (struct{}, error) { return struct{}{}, call(ctx) }, func(_ struct{}, err error) { then(err) })
 }
 
@@ -98,8 +98,11 @@ func (c *console) redrawIn(d time.Duration) {
 	}
 }
 
+// request is a call to the plane that has no result but its error.
+type request func(context.Context) error
+
 // call binds an RPC to its request, for a caller that wants only the error.
-func call[Req, Resp any](rpc func(context.Context, *Req, ...grpc.CallOption) (*Resp, error), req *Req) func(context.Context) error {
+func call[Req, Resp any](rpc func(context.Context, *Req, ...grpc.CallOption) (*Resp, error), req *Req) request {
 	return func(ctx context.Context) error {
 		_, err := rpc(ctx, req)
 		return err

@@ -9,22 +9,9 @@ import (
 
 const wheelRows = 3
 
-// reader is a scroll as it stands on the screen.
-type reader struct {
-	scroll
-	area area
-}
-
-func (r *reader) draw(a area) {
-	r.area = a
-	for y, row := range r.window(a.w, a.h) {
-		a.put(0, y, row)
-	}
-}
-
 // reader returns the scroll on screen, if there is one.
-func (c *console) reader() *reader {
-	if v, ok := c.view.(interface{ reading() *reader }); ok {
+func (c *console) reader() *scroll {
+	if v, ok := c.view.(interface{ reading() *scroll }); ok {
 		return v.reading()
 	}
 	return nil
@@ -112,7 +99,7 @@ func (c *console) endDrag() drag {
 }
 
 // release copies the rows that were dragged over. A click folds or unfolds.
-func (c *console) release(r *reader) {
+func (c *console) release(r *scroll) {
 	d := c.endDrag()
 	from, to := d.span(len(r.shown))
 	if from == to {

@@ -5,13 +5,17 @@ import (
 	"strings"
 	"time"
 
+	"github.com/squadplane/squad/console/internal/client"
 	"github.com/squadplane/squad/console/internal/render"
 	"github.com/squadplane/squad/proto/show"
 	pb "github.com/squadplane/squad/proto/squad/v1"
 )
 
 func (c *console) schedulesSection() section {
-	return section{name: "schedules", watch: c.plane.FollowSchedules, load: func(ctx context.Context) ([]item, error) {
+	watch := func(ctx context.Context, changed func()) error {
+		return client.Follow(ctx, c.plane.WatchSchedules, func(*pb.WatchSchedulesResponse) { changed() })
+	}
+	return section{name: "schedules", watch: watch, load: func(ctx context.Context) ([]item, error) {
 		var items []item
 		for req, agent := new(pb.ListSchedulesRequest), ""; ; {
 			page, err := c.plane.ListSchedules(ctx, req)

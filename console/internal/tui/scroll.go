@@ -31,6 +31,8 @@ type scroll struct {
 	top position
 	// still keeps a window that has reached the end from following it.
 	still bool
+	// area is where the last frame was drawn.
+	area area
 	// shown is where each row of the last frame came from.
 	shown                  []position
 	width, height, edition int
@@ -141,6 +143,13 @@ func (s *scroll) window(width, height int) []render.Row {
 		list[i] = s.rowAt(p)
 	}
 	return list
+}
+
+func (s *scroll) draw(a area) {
+	s.area = a
+	for y, row := range s.window(a.w, a.h) {
+		a.put(0, y, row)
+	}
 }
 
 // move scrolls down by n rows, or up if n is negative.

@@ -62,12 +62,27 @@ func adder(what string, run func()) item {
 }
 
 // remover is the action that removes something, after asking.
-func (c *console) remover(what string, remove func(context.Context) error) action {
+func (c *console) remover(what string, remove request) action {
 	return action{key: 'd', label: "remove", run: func() { c.ask(confirmation("Remove "+what+"?", remove)) }}
 }
 
+// giveAndTake returns the actions that give something to an agent, and take it from one of those that have it.
+func (c *console) giveAndTake(name string, givenTo []string, give, take func(agent string) request) []action {
+	asking := func(key rune, verb string, who field, do func(agent string) request) action {
+		submit := func(ctx context.Context, v answers) error { return do(v[who.label])(ctx) }
+		return action{key: key, label: verb, run: func() {
+			c.ask(&form{title: verb + " " + name, verb: verb, fields: []field{who}, submit: submit})
+		}}
+	}
+	actions := []action{asking('g', "give", field{label: "agent"}, give)}
+	if len(givenTo) > 0 {
+		actions = append(actions, asking('t', "take", field{label: "from", value: givenTo[0], choices: givenTo}, take))
+	}
+	return actions
+}
+
 // change makes a call for an action, and shows the section afresh.
-func (c *console) change(call func(context.Context) error) {
+func (c *console) change(call request) {
 	b := c.browser()
 	l := b.listing()
 	c.do(call, func(err error) {

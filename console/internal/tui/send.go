@@ -48,7 +48,7 @@ func (ch *chat) act(a prompt.Action) {
 	case prompt.Quit:
 		ch.c.quit()
 	case prompt.Shell:
-		ch.run(a.ShellLine, a.Text)
+		ch.run(a.ShellLine)
 	case prompt.Command:
 		ch.command(a)
 	case prompt.Say:

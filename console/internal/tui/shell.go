@@ -11,12 +11,7 @@ import (
 type shell struct {
 	// cancel kills the command that is running, if one is.
 	cancel context.CancelFunc
-	next   []typedAhead
-}
-
-type typedAhead struct {
-	line *prompt.ShellLine
-	text string
+	next   []*prompt.ShellLine
 }
 
 func (s *shell) running() bool { return s.cancel != nil }
@@ -32,9 +27,9 @@ func (ch *chat) inShell() bool    { return ch.prompted() && ch.prompt.InShell() 
 func (ch *chat) completing() bool { return ch.inShell() && !ch.prompt.Empty() }
 func (ch *chat) leaving() bool    { return ch.inShell() && ch.prompt.Empty() }
 
-func (ch *chat) run(line *prompt.ShellLine, text string) {
+func (ch *chat) run(line *prompt.ShellLine) {
 	if ch.running() {
-		ch.next = append(ch.next, typedAhead{line, text})
+		ch.next = append(ch.next, line)
 		return
 	}
 	c, t, out := ch.c, ch.log, render.NewOutput(render.None, ch.log.width)
@@ -59,14 +54,14 @@ func (ch *chat) run(line *prompt.ShellLine, text string) {
 		if ch.failed(err); len(ch.next) > 0 {
 			first := ch.next[0]
 			ch.next = ch.next[1:]
-			ch.run(first.line, first.text)
+			ch.run(first)
 		}
 	})
 }
 
 func (s *shell) shellRows(width int) (rows []render.Row) {
 	for _, line := range s.next {
-		rows = append(rows, render.Label(render.Dim, "⋯ ! "+line.text).Cut(width))
+		rows = append(rows, render.Label(render.Dim, "⋯ ! "+line.Text()).Cut(width))
 	}
 	return rows
 }

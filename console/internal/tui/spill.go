@@ -9,8 +9,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/squadplane/squad/console/internal/client"
 	"github.com/squadplane/squad/console/internal/render"
-	"github.com/squadplane/squad/proto/chunk"
 	pb "github.com/squadplane/squad/proto/squad/v1"
 )
 
@@ -43,14 +43,10 @@ func (ch *chat) fold(b *block) {
 func readSpill(ctx context.Context, plane pb.ShellServiceClient, file *pb.SandboxPath) (string, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	stream, err := plane.Download(ctx, &pb.DownloadRequest{Source: file})
+	in, err := client.OpenDownload(ctx, plane, file)
 	if err != nil {
 		return "", err
 	}
-	in := &chunk.Reader{Next: func() ([]byte, error) {
-		r, err := stream.Recv()
-		return r.GetChunk(), err
-	}}
 	archive := tar.NewReader(in)
 	head, err := archive.Next()
 	if err != nil {

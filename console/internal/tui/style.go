@@ -33,7 +33,7 @@ func justify(left, right render.Row, width int) render.Row {
 
 func (c *canvas) style(s render.Style) tcell.Style {
 	look := c.theme.Look(s)
-	style := tcell.StyleDefault.Bold(look.Bold).Dim(look.Faint).Italic(look.Italic).Underline(look.Underline).StrikeThrough(look.Strike).Reverse(look.Reverse)
+	style := tcell.StyleDefault.Bold(look.Bold).Dim(look.Faint).Italic(look.Italic).Underline(look.Underline).StrikeThrough(look.Strike)
 	if look.Color >= 0 {
 		style = style.Foreground(tcell.PaletteColor(look.Color))
 	}

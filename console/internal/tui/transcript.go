@@ -16,7 +16,7 @@ const (
 
 // transcript is a conversation as a scroll: its entries, then text that is still streaming, the card and the status.
 type transcript struct {
-	reader
+	scroll
 	// at is the last entry in memory, and oldest the seq of the first.
 	at     *pb.Cursor
 	oldest uint64

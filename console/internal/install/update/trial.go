@@ -111,12 +111,12 @@ func (u *Update) try(ctx context.Context, s *service.Service, before *pb.GetStat
 
 // readBack has the plane read every agent, its conversation and its cards.
 func readBack(ctx context.Context, plane *client.Client) error {
-	names, err := plane.AgentNames(ctx)
+	agents, err := plane.Agents(ctx)
 	if err != nil {
 		return err
 	}
-	for _, name := range names {
-		if _, err := plane.ListEntries(ctx, &pb.ListEntriesRequest{Agent: name, PageSize: 1}); err != nil {
+	for _, a := range agents {
+		if _, err := plane.ListEntries(ctx, &pb.ListEntriesRequest{Agent: a.GetName(), PageSize: 1}); err != nil {
 			return err
 		}
 	}
