@@ -4,6 +4,7 @@ package sandboxtest
 import (
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
 	"fmt"
 	"os"
 	"os/exec"
@@ -51,7 +52,13 @@ var buildGuest = sync.OnceValues(func() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	dir := filepath.Join(cache, "squad-test")
+	// Each checkout has a folder of its own, so that it never runs another's guest.
+	module, err := exec.Command("go", "env", "GOMOD").Output()
+	if err != nil {
+		return "", err
+	}
+	sum := sha256.Sum256(module)
+	dir := filepath.Join(cache, "squad-test", fmt.Sprintf("guest-%x", sum[:6]))
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return "", err
 	}
