@@ -117,19 +117,25 @@ func Plane(stateDir string) (*grpc.ClientConn, error) {
 	return route.Connect()
 }
 
+// localWindow is how many bytes a plane on this machine may send ahead of their reader.
+const localWindow = 1 << 20
+
 // Connect returns a connection that is made on first use, and again soon after it breaks.
 func (r Route) Connect() (*grpc.ClientConn, error) {
 	params := grpc.ConnectParams{
 		Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.5, MaxDelay: time.Second},
 		MinConnectTimeout: 10 * time.Second,
 	}
-	if r.Server != nil {
-		params.MinConnectTimeout = 30 * time.Second
-	}
-	return grpc.NewClient("passthrough:///squad",
+	options := []grpc.DialOption{
 		// The socket's file mode, or ssh, is the authentication.
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return r.Dial(ctx) }),
-		grpc.WithConnectParams(params),
-	)
+	}
+	if r.Server != nil {
+		params.MinConnectTimeout = 30 * time.Second
+	} else {
+		// gRPC would otherwise size its windows by sending pings, which a local socket has no need of.
+		options = append(options, grpc.WithStaticStreamWindowSize(localWindow), grpc.WithStaticConnWindowSize(localWindow))
+	}
+	return grpc.NewClient("passthrough:///squad", append(options, grpc.WithConnectParams(params))...)
 }

@@ -90,19 +90,22 @@ func address(s *session) (agent string, words []string, err error) {
 		return head, s.args[1:], nil
 	case head == "" || head == "-" || hasSpace(head):
 		return "", s.args, nil
+	case len(s.args) == 1:
+		if _, err := s.plane.GetAgent(s.ctx, &pb.GetAgentRequest{Agent: head}); err == nil {
+			return "", nil, s.command.misuse("what should %s do? Add the text: squad wake %[1]s \"TEXT\"", head)
+		}
+		// The word is the text. If the plane is down, sending it will say so.
+		return "", s.args, nil
 	}
 	agents, err := s.plane.Agents(s.ctx)
 	if err != nil {
 		return "", nil, err
 	}
 	names := each(agents, (*pb.Agent).GetName)
-	named := slices.Contains(names, strings.ToLower(head))
-	switch near := show.Nearest(head, names); {
-	case named && len(s.args) == 1:
-		return "", nil, s.command.misuse("what should %s do? Add the text: squad wake %[1]s \"TEXT\"", head)
-	case named:
+	if slices.Contains(names, strings.ToLower(head)) {
 		return strings.ToLower(head), s.args[1:], nil
-	case near != "" && len(s.args) > 1:
+	}
+	if near := show.Nearest(head, names); near != "" {
 		return "", nil, fmt.Errorf("there is no agent %q; did you mean %q? (%s)", head, near, quoteHint)
 	}
 	return "", s.args, nil
