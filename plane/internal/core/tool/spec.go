@@ -82,11 +82,12 @@ func New[A any](spec Spec[A]) *Tool {
 	if spec.Refine != nil {
 		spec.Refine(schema)
 	}
-	shown := schema.CloneSchemas()
+	shown := *schema
+	shown.Properties = maps.Clone(schema.Properties)
 	for _, name := range spec.PinnedOnly {
 		delete(shown.Properties, name)
 	}
-	return spec.tool(must(json.Marshal(shown)), must(schema.Resolve(nil)))
+	return spec.tool(must(json.Marshal(&shown)), must(schema.Resolve(nil)))
 }
 
 func (spec Spec[A]) tool(shown json.RawMessage, resolved *jsonschema.Resolved) *Tool {
