@@ -27,7 +27,7 @@ import (
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
-// KeyFile is beside the store, and holds the key that secrets are encrypted with.
+// KeyFile is beside the store, and contains the key that secrets are encrypted with.
 const KeyFile = "secret.key"
 
 const maxValue = 64 << 10
