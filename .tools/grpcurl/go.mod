@@ -1,6 +1,6 @@
 module github.com/squadplane/squad/tools/grpcurl
 
-go 1.26.8
+go 1.27.0
 
 tool github.com/fullstorydev/grpcurl/cmd/grpcurl
 

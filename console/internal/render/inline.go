@@ -7,12 +7,12 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/yuin/goldmark/ast"
-	"github.com/yuin/goldmark/extension"
-	extast "github.com/yuin/goldmark/extension/ast"
-	"github.com/yuin/goldmark/parser"
-	"github.com/yuin/goldmark/text"
-	"github.com/yuin/goldmark/util"
+	"github.com/yuin/goldmark/v2/ast"
+	"github.com/yuin/goldmark/v2/extension"
+	extast "github.com/yuin/goldmark/v2/extension/ast"
+	"github.com/yuin/goldmark/v2/parser"
+	"github.com/yuin/goldmark/v2/text"
+	"github.com/yuin/goldmark/v2/util"
 
 	"github.com/squadplane/squad/console/internal/sanitize"
 )
@@ -81,20 +81,21 @@ func (in *inline) write(spans ...Span) {
 
 // inlineParser knows no blocks but the paragraph, and no HTML, which is therefore shown as written.
 var inlineParser = sync.OnceValue(func() parser.Parser {
-	return parser.NewParser(
+	return parser.New(parser.WithDefaultParsers(false), parser.WithExtensions(extension.StrikethroughParser),
 		parser.WithBlockParsers(util.Prioritized(parser.NewParagraphParser(), 1)),
 		parser.WithInlineParsers(
 			util.Prioritized(parser.NewCodeSpanParser(), 1), util.Prioritized(parser.NewLinkParser(), 2),
 			util.Prioritized(parser.NewAutoLinkParser(), 3), util.Prioritized(parser.NewEmphasisParser(), 4),
-			util.Prioritized(doubleTilde{extension.NewStrikethroughParser()}, 5)))
+			util.Prioritized[parser.InlineParser](loneTilde{}, 5)))
 })
 
 // readInline styles part of a line, and reports whether any markup in it is left open.
 func readInline(source []byte, style Style) (row Row, open bool) {
+	source = bytes.Clone(source) // goldmark's strings point into it, and the caller reuses it
 	trimmed := bytes.TrimRight(source, " \t")
 	w := inlineWalk{source: bytes.TrimLeft(trimmed, " \t")}
 	w.put(string(trimmed[:len(trimmed)-len(w.source)]), style)
-	w.children(inlineParser().Parse(text.NewReader(w.source)), style)
+	w.children(inlineParser().Parse(w.source), style)
 	w.put(string(source[len(trimmed):]), style)
 	return w.row, w.open || w.brackets > 0
 }
@@ -116,16 +117,14 @@ func (w *inlineWalk) children(parent ast.Node, style Style) {
 	for node := parent.FirstChild(); node != nil; node = node.NextSibling() {
 		switch n := node.(type) {
 		case *ast.Text:
-			if n.IsRaw() {
-				w.put(string(n.Segment.Value(w.source)), style)
-			} else {
-				w.findOpen(n.Segment)
-				w.put(unescape(n.Segment.Value(w.source)), style)
-			}
+			w.findOpen(n.Value.Index())
+			w.put(w.decode(n.Value), style)
 		case *ast.CodeSpan:
-			w.children(n, style&^style.Ink()|code)
+			w.put(n.Value.Value(w.source), style&^style.Ink()|code)
 		case *ast.Emphasis:
-			w.children(n, style|[...]Style{1: Italic, 2: Bold}[n.Level])
+			w.children(n, style|Italic)
+		case *ast.Strong:
+			w.children(n, style|Bold)
 		case *extast.Strikethrough:
 			w.children(n, style|Strike)
 		case *ast.Link:
@@ -133,7 +132,7 @@ func (w *inlineWalk) children(parent ast.Node, style Style) {
 		case *ast.Image:
 			w.hyperlink(n, n.Destination, style)
 		case *ast.AutoLink:
-			w.put(string(n.Label(w.source)), style|Underline)
+			w.put(n.Label.Str(w.source), style|Underline)
 		default:
 			w.children(n, style)
 		}
@@ -141,16 +140,16 @@ func (w *inlineWalk) children(parent ast.Node, style Style) {
 }
 
 // hyperlink always shows where it leads, so that its words cannot pass for another address.
-func (w *inlineWalk) hyperlink(n ast.Node, destination []byte, style Style) {
+func (w *inlineWalk) hyperlink(n ast.Node, destination text.SingleLineValue, style Style) {
 	from := len(w.row)
 	w.children(n, style|Underline)
-	if address := unescape(destination); address != w.row[from:].Text() {
+	if address := w.decode(destination); address != w.row[from:].Text() {
 		w.put(" ("+address+")", Dim)
 	}
 }
 
 // findOpen looks through literal text for markup that later words could close.
-func (w *inlineWalk) findOpen(s text.Segment) {
+func (w *inlineWalk) findOpen(s text.Index) {
 	for i := s.Start; i < s.Stop; i++ {
 		before, _ := utf8.DecodeLastRune(w.source[:i])
 		followed := i+1 < len(w.source) && w.source[i+1] != ' '
@@ -173,19 +172,22 @@ func (w *inlineWalk) findOpen(s text.Segment) {
 	}
 }
 
-// unescape resolves escapes and entities. It cleans the text again, because an entity can name a control character.
-func unescape(source []byte) string {
-	resolved := util.UnescapePunctuations(util.ResolveNumericReferences(util.ResolveEntityNames(source)))
-	return strings.ReplaceAll(sanitize.Clean(string(resolved)), "\n", " ")
+// decode resolves escapes and entities. It cleans the text again, because an entity can name a control character.
+func (w *inlineWalk) decode(v text.SingleLineValue) string {
+	return strings.ReplaceAll(sanitize.Clean(v.Value(w.source)), "\n", " ")
 }
 
-// doubleTilde keeps the strikethrough parser from single tildes, which it would take out of
+// loneTilde reads a single tilde as text before strikethrough can, which would take it out of
 // HEAD~1..HEAD~2 or PATH=~/a:~/b.
-type doubleTilde struct{ parser.InlineParser }
+type loneTilde struct{}
 
-func (d doubleTilde) Parse(parent ast.Node, block text.Reader, pc parser.Context) ast.Node {
-	if line, _ := block.PeekLine(); !bytes.HasPrefix(line, []byte("~~")) {
+func (loneTilde) Trigger() []byte { return []byte{'~'} }
+
+func (loneTilde) Parse(_ ast.Node, block text.Reader, _ parser.Context) ast.Node {
+	line, at := block.PeekLine()
+	if bytes.HasPrefix(line, []byte("~~")) {
 		return nil
 	}
-	return d.InlineParser.Parse(parent, block, pc)
+	block.Advance(1)
+	return ast.NewText(text.NewSingleLineValueFromSegment(at.WithStop(at.Start+1), block.Decoder()))
 }

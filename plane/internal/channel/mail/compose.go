@@ -9,10 +9,9 @@ import (
 	"time"
 
 	gomail "github.com/emersion/go-message/mail"
-	"github.com/yuin/goldmark"
-	"github.com/yuin/goldmark/parser"
-	"github.com/yuin/goldmark/renderer/html"
-	"github.com/yuin/goldmark/util"
+	"github.com/yuin/goldmark/v2/parser"
+	"github.com/yuin/goldmark/v2/renderer/html"
+	"github.com/yuin/goldmark/v2/util"
 
 	"github.com/squadplane/squad/plane/internal/base/text"
 )
@@ -106,13 +105,15 @@ func (l Letter) Bytes() ([]byte, error) {
 // HTML renders Markdown without its tags, links and images, which stay as they were written: a
 // mail program would fetch an image, whose address a model can load with what it has read.
 func HTML(markdown string) string {
-	blocks := slices.DeleteFunc(parser.DefaultBlockParsers(), func(p util.PrioritizedValue) bool { return p.Value == parser.NewHTMLBlockParser() })
-	inline := []util.PrioritizedValue{util.Prioritized(parser.NewCodeSpanParser(), 100), util.Prioritized(parser.NewEmphasisParser(), 500)}
-	md := goldmark.New(
-		goldmark.WithParser(parser.NewParser(parser.WithBlockParsers(blocks...), parser.WithInlineParsers(inline...))),
-		goldmark.WithRendererOptions(html.WithHardWraps()),
-	)
+	p := parser.New(parser.WithDefaultParsers(false),
+		parser.WithBlockParsers(
+			util.Prioritized(parser.NewSetextHeadingParser(), 1), util.Prioritized(parser.NewThematicBreakParser(), 2),
+			util.Prioritized(parser.NewListParser(), 3), util.Prioritized(parser.NewListItemParser(), 4),
+			util.Prioritized(parser.NewCodeBlockParser(), 5), util.Prioritized(parser.NewATXHeadingParser(), 6),
+			util.Prioritized(parser.NewFencedCodeBlockParser(), 7), util.Prioritized(parser.NewBlockquoteParser(), 8),
+			util.Prioritized(parser.NewParagraphParser(), 9)),
+		parser.WithInlineParsers(util.Prioritized(parser.NewCodeSpanParser(), 1), util.Prioritized(parser.NewEmphasisParser(), 2)))
 	var out strings.Builder
-	_ = md.Convert([]byte(markdown), &out) // a Builder does not fail
+	_ = html.New(html.WithHardWraps()).RenderStringSource(&out, markdown, p.ParseStringSource(markdown)) // a Builder does not fail
 	return out.String()
 }

@@ -6,10 +6,8 @@ import (
 	"strings"
 	"unicode/utf16"
 
-	"github.com/yuin/goldmark"
-	"github.com/yuin/goldmark/ast"
-	"github.com/yuin/goldmark/text"
-	"github.com/yuin/goldmark/util"
+	"github.com/yuin/goldmark/v2/ast"
+	"github.com/yuin/goldmark/v2/parser"
 )
 
 // maxMessage is Telegram's limit, in UTF-16 units.
@@ -77,7 +75,7 @@ func (s *styled) cut(start int) int {
 
 func fromMarkdown(markdown string) (s styled) {
 	source := []byte(markdown)
-	s.node(goldmark.DefaultParser().Parse(text.NewReader(source)), source, "")
+	s.node(parser.New().Parse(source), source, "")
 	if strings.TrimSpace(s.String()) == "" {
 		s = styled{}
 		s.write(markdown)
@@ -87,7 +85,7 @@ func fromMarkdown(markdown string) (s styled) {
 }
 
 func (s *styled) node(n ast.Node, source []byte, indent string) {
-	if n.Type() == ast.TypeBlock && n.PreviousSibling() != nil {
+	if _, block := n.(ast.BlockNode); block && n.PreviousSibling() != nil {
 		if indent == "" && n.Kind() != ast.KindListItem {
 			s.write("\n")
 		}
@@ -96,39 +94,34 @@ func (s *styled) node(n ast.Node, source []byte, indent string) {
 	start, style, after := len(s.units), "", ""
 	switch n := n.(type) {
 	case *ast.Text:
-		words := n.Value(source)
-		if !n.IsRaw() {
-			words = util.ResolveEntityNames(util.ResolveNumericReferences(util.UnescapePunctuations(words)))
-		}
-		if s.write(string(words)); n.SoftLineBreak() || n.HardLineBreak() {
+		if s.write(n.Value.Value(source)); n.SoftLineBreak() || n.HardLineBreak() {
 			s.write("\n" + indent)
 		}
 	case *ast.AutoLink:
-		s.write(string(n.Label(source)))
+		s.write(n.Label.Str(source))
 	case *ast.RawHTML:
-		s.write(string(n.Segments.Value(source)))
+		s.write(n.Value.Str(source))
 	case *ast.HTMLBlock:
-		if s.write(string(n.Lines().Value(source))); n.HasClosure() {
-			s.write(string(n.ClosureLine.Value(source)))
-		}
-	case *ast.FencedCodeBlock, *ast.CodeBlock:
-		s.write(strings.TrimSuffix(string(n.Lines().Value(source)), "\n"))
+		s.write(n.Value.Str(source))
+	case *ast.CodeBlock:
+		s.write(strings.TrimSuffix(n.Value.Str(source), "\n"))
 		style = "pre"
 	case *ast.CodeSpan:
+		s.write(n.Value.Value(source))
 		style = "code"
-	case *ast.Heading:
+	case *ast.Heading, *ast.Strong:
 		style = "bold"
 	case *ast.Emphasis:
-		style = []string{"italic", "bold"}[n.Level-1]
+		style = "italic"
 	case *ast.Blockquote:
 		s.write("> ")
 	case *ast.ThematicBreak:
 		s.write("⸻")
 	// A link never hides where it goes.
 	case *ast.Link:
-		after = " (" + string(n.Destination) + ")"
+		after = " (" + n.Destination.Value(source) + ")"
 	case *ast.Image:
-		after = " (" + string(n.Destination) + ")"
+		after = " (" + n.Destination.Value(source) + ")"
 	case *ast.ListItem:
 		s.write(bullet(n))
 		indent += "  "

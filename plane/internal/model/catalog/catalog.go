@@ -52,7 +52,7 @@ type Catalog struct {
 func New(cfg *settings.Store, secrets *secret.Vault, agents *agent.Registry, client *llm.Client) *Catalog {
 	c := &Catalog{cfg: cfg, secrets: secrets, agents: agents, client: client}
 	publishAll := func() { c.publish(agents.Names()...) }
-	cfg.Check(check)
+	cfg.Check(func(next *squadv1.Settings) error { return check(cfg.Current(), next) })
 	cfg.OnChange(publishAll)
 	secrets.OnChange(publishAll)
 	secrets.MayUse(c.keyNames)
@@ -111,7 +111,7 @@ func (c *Catalog) defaultName(s *squadv1.Settings) string {
 	}
 	for _, home := range wellKnown {
 		if p, err := findProvider(s, home.name); err == nil && home.key != "" && !c.lacks(p.key) {
-			return p.name + "/" + p.list().usual
+			return p.name + "/" + p.usual
 		}
 	}
 	return ""

@@ -76,7 +76,7 @@ func TestOneKeyGivesAPricedDefault(t *testing.T) {
 func TestCachePricesAreReadBySize(t *testing.T) {
 	for name, want := range map[string]Price{
 		"claude-sonnet-4-6":       {3e6, 3e5, 3_750_000, 15e6},
-		"OpenAI/GPT-5.6-sol":      {5e6, 5e5, 6_250_000, 30e6},
+		"OpenAI/GPT-5.6-sol":      {4e6, 4e5, 5e6, 20e6},
 		"gpt-5.5":                 {5e6, 5e5, 5e6, 30e6},
 		"gpt-5.5-pro":             {30e6, 30e6, 30e6, 180e6},
 		"gpt-4.1-mini":            {4e5, 1e5, 4e5, 16e5},
@@ -190,6 +190,24 @@ func TestAFullWindowFitsTheDefaultCeiling(t *testing.T) {
 	for _, name := range []string{"wide", "deepseek/deepseek-v4-flash"} {
 		if m := must(resolve(s, name)); m.Context != 1_000_000 {
 			t.Errorf("%s is limited to %d tokens", name, m.Context)
+		}
+	}
+}
+
+func TestAModelThatLeftThePriceListBlocksNoOtherChange(t *testing.T) {
+	const old = "default_model = 'openai/gone'\n[models.kept]\nprovider = 'openai'\nid = 'gone'\n"
+	for change, allowed := range map[string]bool{
+		"agents.scout.model = 'openai/gpt-5.6-sol'": true,
+		"default_model = 'openai/gpt-5.6-sol'":      true,
+		"default_model = 'openai/never-was'":        false,
+		"models.kept.id = 'never-was'":              false,
+	} {
+		now, next := &squadv1.Settings{}, &squadv1.Settings{}
+		if err := errors.Join(settings.Apply(now, []byte(old)), settings.Apply(next, []byte(old)), settings.Apply(next, []byte(change))); err != nil {
+			t.Fatal(err)
+		}
+		if err := check(now, next); (err == nil) != allowed {
+			t.Errorf("%s: %v", change, err)
 		}
 	}
 }

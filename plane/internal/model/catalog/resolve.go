@@ -46,7 +46,21 @@ func table(section, name string) string {
 }
 
 // check is the settings check. Keys may be set later, so it does not ask for them.
-func check(s *squadv1.Settings) error {
+func check(now, s *squadv1.Settings) error {
+	inUse := map[string]bool{}
+	for _, name := range slices.AppendSeq(sortedKeys(now.GetModels()), maps.Values(chosenModels(now))) {
+		inUse[name] = true
+	}
+	// An upgrade can take a model off the price list. That must not block the changes that leave it be.
+	newFault := func(name string) error {
+		_, err := resolve(s, name)
+		if err != nil && inUse[name] {
+			if _, old := resolve(now, name); old != nil && old.Error() == err.Error() {
+				return nil
+			}
+		}
+		return err
+	}
 	for _, name := range sortedKeys(s.GetProviders()) {
 		if _, err := findProvider(s, name); err != nil {
 			return err
@@ -56,10 +70,24 @@ func check(s *squadv1.Settings) error {
 		if len(strings.Fields(name)) != 1 {
 			return fmt.Errorf("%s: a model's name is one word, like small", table("models", name))
 		}
-		if _, err := configured(s, name); err != nil {
+		if err := newFault(name); err != nil {
 			return err
 		}
 	}
+	chosen := chosenModels(s)
+	for _, key := range sortedKeys(chosen) {
+		if chosen[key] == "" {
+			continue
+		}
+		if err := newFault(chosen[key]); err != nil {
+			return fmt.Errorf("%s: %w", key, err)
+		}
+	}
+	return nil
+}
+
+// chosenModels returns each setting that names a model, by its key.
+func chosenModels(s *squadv1.Settings) map[string]string {
 	chosen := map[string]string{"default_model": s.GetDefaultModel()}
 	for agent, own := range s.GetAgents() {
 		chosen["agents."+agent+".model"] = own.GetModel()
@@ -67,15 +95,7 @@ func check(s *squadv1.Settings) error {
 	for role, own := range s.GetRoles() {
 		chosen["roles."+role+".model"] = own.GetModel()
 	}
-	for _, key := range sortedKeys(chosen) {
-		if chosen[key] == "" {
-			continue
-		}
-		if _, err := resolve(s, chosen[key]); err != nil {
-			return fmt.Errorf("%s: %w", key, err)
-		}
-	}
-	return nil
+	return chosen
 }
 
 // providerNames lists the configured providers, then the other well-known ones.
@@ -155,7 +175,7 @@ func resolve(s *squadv1.Settings, name string) (*Model, error) {
 	from, id, _ := strings.Cut(name, "/")
 	p, err := findProvider(s, from)
 	if err == nil && id != "" {
-		if f, ok := p.list().models[strings.ToLower(id)]; ok {
+		if f, ok := p.list()[strings.ToLower(id)]; ok {
 			p.flatTokens = min(p.flatTokens, f.price.window())
 			return build(p.name+"/"+f.id, p, f), nil
 		}
@@ -173,7 +193,7 @@ func resolve(s *squadv1.Settings, name string) (*Model, error) {
 func seller(s *squadv1.Settings, id string) (string, error) {
 	var sellers []string
 	for _, p := range wellKnown {
-		if _, ok := p.list().models[strings.ToLower(id)]; ok {
+		if _, ok := p.list()[strings.ToLower(id)]; ok {
 			sellers = append(sellers, p.name)
 		}
 	}
@@ -183,7 +203,7 @@ func seller(s *squadv1.Settings, id string) (string, error) {
 	case 0:
 		names := sortedKeys(s.GetModels())
 		for _, p := range wellKnown {
-			names = append(names, sortedKeys(p.list().models)...)
+			names = append(names, sortedKeys(p.list())...)
 		}
 		return "", fmt.Errorf("there is no model called %.80q%s; `squad do /model` lists the choices, and a [models.NAME] table adds one", id, suggestion(id, names))
 	}
@@ -200,7 +220,7 @@ func suggestion(word string, names []string) string {
 // modelNames lists a provider's catalogue as provider/id.
 func modelNames(from string) []string {
 	p, _ := findKnown(strings.ToLower(from))
-	names := sortedKeys(p.list().models)
+	names := sortedKeys(p.list())
 	for i, id := range names {
 		names[i] = p.name + "/" + id
 	}
@@ -239,11 +259,11 @@ func configured(s *squadv1.Settings, name string) (*Model, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s.provider: %w", at, err)
 	}
-	f, priced := p.list().models[strings.ToLower(id)]
+	f, priced := p.list()[strings.ToLower(id)]
 	if !priced {
 		if set.InputUsdPerMtok == nil || set.OutputUsdPerMtok == nil {
 			return nil, fmt.Errorf("%s: the price of %.80q at %s is not known%s; give it input_usd_per_mtok and output_usd_per_mtok (zero is allowed)",
-				at, id, p.name, suggestion(id, sortedKeys(p.list().models)))
+				at, id, p.name, suggestion(id, sortedKeys(p.list())))
 		}
 		f.id = id
 	}

@@ -32,7 +32,7 @@ func (c *Catalog) served(ctx context.Context, name string) ([]*squadv1.ProviderM
 	models := make([]*squadv1.ProviderModel, len(listed))
 	for i, l := range listed {
 		m := &squadv1.ProviderModel{Id: l.ID, ContextTokens: l.Context, InputUsdPerMtok: l.Input, OutputUsdPerMtok: l.Output}
-		if f, known := p.list().models[strings.ToLower(l.ID)]; known {
+		if f, known := p.list()[strings.ToLower(l.ID)]; known {
 			m.Catalogued, m.ContextTokens = true, f.context
 			m.InputUsdPerMtok, m.OutputUsdPerMtok = new(float64(f.price.Input)/million), new(float64(f.price.Output)/million)
 		}

@@ -33,7 +33,7 @@ func (c *Catalog) choices(more ...string) []*squadv1.Model {
 	}
 	for _, p := range wellKnown {
 		if p.key != "" {
-			names = append(names, p.name+"/"+p.list().usual)
+			names = append(names, p.name+"/"+p.usual)
 		}
 	}
 	var models []*squadv1.Model
