@@ -258,7 +258,7 @@ func TestEveryOtherCommandIsRefusedToAnAgent(t *testing.T) {
 		}
 		pass, err := judge(t, p, scout, turns[0].origin, "/"+c.Name+" hunter2")
 		planetest.Must(t, err)
-		result, err := pass.Run(t.Context(), tool.Call{Turn: policy.Turn{Agent: scout}, Approved: true})
+		result, err := pass.Run(t.Context(), tool.Call{Agent: scout, Approved: true})
 		if err != nil || !strings.HasPrefix(result.Text, "Refused") || c.Secret && strings.Contains(pass.Summary, "hunter2") {
 			t.Errorf("/%s: %+v, %v, shown as %q", c.Name, result, err, pass.Summary)
 		}
@@ -358,7 +358,7 @@ func TestWhoReadsAMail(t *testing.T) {
 	p := wired(t)
 	audience := func(to *squadv1.Destination) string {
 		to.Channel = "email"
-		said, _ := store.Read(p.DB, func(tx *store.Tx) (string, error) {
+		said, _ := p.DB.Read(func(tx *store.Tx) (string, error) {
 			return p.Outbox.Audience(tx, &squadv1.Origin{Terms: &squadv1.Terms{Deliver: []*squadv1.Destination{to}}}), nil
 		})
 		return said

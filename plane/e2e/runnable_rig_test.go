@@ -76,7 +76,7 @@ func (f *runnableRig) install(host string, edits ...string) *sshd.Server {
 	planetest.Must(f.t, os.MkdirAll(f.path(host, "bin"), 0o755))
 	f.write(host, "runspec.toml", strings.NewReplacer(edits...).Replace(string(spec)))
 	planetest.Must(f.t, os.Symlink(filepath.Join(planetest.Bin(f.t), "runspec"), f.path(host, "bin/runspec")))
-	for _, name := range strings.Fields("cert-check http-check disk-usage diagnostics log-rotate reboot-host wipe internal say slow db") {
+	for name := range strings.FieldsSeq("cert-check http-check disk-usage diagnostics log-rotate reboot-host wipe internal say slow db") {
 		f.write(host, "bin/"+name, runnableScript)
 	}
 	f.servers[host] = sshd.Start(f.t, f.client, fmt.Sprintf("SetEnv HOME=%s PATH=%[1]s:/usr/bin:/bin", f.dir))

@@ -119,7 +119,7 @@ func (r *Runtime) hostConfig(ctx context.Context, e *engine, agent string, spec 
 		LogConfig:   container.LogConfig{Type: "none"},
 		Mounts:      r.mounts(agent),
 		Runtime:     spec.Runtime,
-		Resources:   container.Resources{Memory: spec.Memory, MemorySwap: spec.Memory, PidsLimit: &spec.Processes},
+		Memory:      spec.Memory, MemorySwap: spec.Memory, PidsLimit: &spec.Processes,
 	}
 	// The engine refuses a CPU limit above what it has, or one that it cannot enforce.
 	if info.CPUCfsQuota {

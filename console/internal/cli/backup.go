@@ -81,7 +81,7 @@ func passphrase(s *session, wanted, isNew bool) (words string, err error) {
 func stoppable(s *session, transfer func(context.Context, *meter) error) error {
 	ctx, stop := signal.NotifyContext(s.ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
-	m := &meter{progress: progress{to: s.err, style: render.Dim}}
+	m := &meter{to: s.err, style: render.Dim}
 	err := transfer(ctx, m)
 	m.clear()
 	if err != nil && ctx.Err() != nil {

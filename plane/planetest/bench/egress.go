@@ -48,7 +48,7 @@ func egress(b *bench) []figure {
 		if !inside {
 			cmd = exec.Command("bash", "-c", script, "curl", "--noproxy", "*", "--cacert", ca, url)
 		}
-		for _, seconds := range strings.Fields(run(cmd)) {
+		for seconds := range strings.FieldsSeq(run(cmd)) {
 			s = append(s, must(time.ParseDuration(seconds+"s")))
 		}
 		return s

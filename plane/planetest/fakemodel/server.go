@@ -123,7 +123,7 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request, api string) {
 	if _, err := body.ReadFrom(r.Body); err != nil {
 		return
 	}
-	p := &prompt{Request: Request{API: api, Body: body.Bytes(), Received: time.Now()}}
+	p := &prompt{API: api, Body: body.Bytes(), Received: time.Now()}
 	var malformed error
 	if !s.light {
 		p.Header = r.Header

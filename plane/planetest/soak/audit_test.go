@@ -14,7 +14,7 @@ import (
 func (r *run) audit() {
 	l := r.ledger
 	for _, m := range r.members {
-		for _, mark := range strings.Fields(r.p.Sh(m.name, "cat ~/deeds")) {
+		for mark := range strings.FieldsSeq(r.p.Sh(m.name, "cat ~/deeds")) {
 			l.ran(mark, m.habit == carded)
 		}
 	}

@@ -271,7 +271,7 @@ func (p *Plane) Notices() (all string) {
 
 // Card returns the pending card, or nil.
 func (p *Plane) Card() *squadv1.Approval {
-	pending, err := store.Read(p.DB, func(tx *store.Tx) ([]*squadv1.Approval, error) { return p.Desk.Pending(tx, Scout) })
+	pending, err := p.DB.Read(func(tx *store.Tx) ([]*squadv1.Approval, error) { return p.Desk.Pending(tx, Scout) })
 	must(p.t, err)
 	return append(pending, nil)[0]
 }

@@ -103,7 +103,7 @@ func (h *history) open(ctx context.Context, name string, conversationID uint64) 
 func (h *history) clear(ctx context.Context, name string) (uint64, error) {
 	opened := make(chan uint64, 1)
 	err := h.Turns.Interrupt(ctx, name, func(ctx context.Context) error {
-		old, err := store.Read(h.DB, func(tx *store.Tx) (*squadv1.Cursor, error) { return conversation.Head(tx, name) })
+		old, err := h.DB.Read(func(tx *store.Tx) (*squadv1.Cursor, error) { return conversation.Head(tx, name) })
 		if err != nil {
 			return err
 		}
@@ -153,7 +153,7 @@ func (h *history) delete(ctx context.Context, name string, id uint64, first func
 // scan reads a conversation a page at a time, so that a long one blocks no writer.
 func (h *history) scan(id uint64, fn func(*squadv1.Entry) bool) error {
 	for after := uint64(0); ; {
-		batch, err := store.Read(h.DB, func(tx *store.Tx) ([]*squadv1.Entry, error) {
+		batch, err := h.DB.Read(func(tx *store.Tx) ([]*squadv1.Entry, error) {
 			return conversation.List(tx, conversation.Span{Conversation: id, After: after, Limit: paging.Most, Bytes: paging.Bytes})
 		})
 		if err != nil || len(batch) == 0 {
@@ -194,7 +194,7 @@ func (h *history) list(name, query string, before uint64, n int) (list []*squadv
 	if len(query) > maxQuery {
 		return nil, false, fault.Invalid.New("the search has %d bytes, and can have 1 KiB", len(query))
 	}
-	ids, err := store.Read(h.DB, func(tx *store.Tx) ([]uint64, error) { return conversation.All(tx, name), nil })
+	ids, err := h.DB.Read(func(tx *store.Tx) ([]uint64, error) { return conversation.All(tx, name), nil })
 	if err != nil {
 		return nil, false, err
 	}
@@ -202,7 +202,7 @@ func (h *history) list(name, query string, before uint64, n int) (list []*squadv
 		if before != 0 && id >= before {
 			continue
 		}
-		c, err := store.Read(h.DB, func(tx *store.Tx) (*squadv1.Conversation, error) { return summarize(tx, name, id) })
+		c, err := h.DB.Read(func(tx *store.Tx) (*squadv1.Conversation, error) { return summarize(tx, name, id) })
 		if err == nil && query != "" {
 			c.Match, err = h.search(id, query)
 		}

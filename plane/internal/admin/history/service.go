@@ -15,7 +15,7 @@ import (
 
 func (h *history) ListEntries(_ context.Context, req *squadv1.ListEntriesRequest) (*squadv1.ListEntriesResponse, error) {
 	name := req.GetAgent()
-	return store.Read(h.DB, func(tx *store.Tx) (*squadv1.ListEntriesResponse, error) {
+	return h.DB.Read(func(tx *store.Tx) (*squadv1.ListEntriesResponse, error) {
 		head, err := conversation.Head(tx, name)
 		if err != nil {
 			return nil, err
@@ -44,7 +44,7 @@ func (h *history) WatchConversation(req *squadv1.WatchConversationRequest, strea
 	if err != nil {
 		return err
 	}
-	head, err := store.Read(h.DB, func(tx *store.Tx) (*squadv1.Cursor, error) { return conversation.Head(tx, name) })
+	head, err := h.DB.Read(func(tx *store.Tx) (*squadv1.Cursor, error) { return conversation.Head(tx, name) })
 	if err != nil {
 		return err
 	}
@@ -65,7 +65,7 @@ func (h *history) WatchConversation(req *squadv1.WatchConversationRequest, strea
 			return stream.Send(&response{Event: &squadv1.WatchConversationResponse_Delta{Delta: d}})
 		},
 		Inbox: func(*squadv1.Cursor) error {
-			waiting, err := store.Read(h.DB, func(tx *store.Tx) ([]*squadv1.Message, error) { return inbox.List(tx, name) })
+			waiting, err := h.DB.Read(func(tx *store.Tx) ([]*squadv1.Message, error) { return inbox.List(tx, name) })
 			if err != nil {
 				return err
 			}

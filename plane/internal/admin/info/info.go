@@ -79,7 +79,7 @@ func (in *info) rows(name string, closed policy.Private) (rows []string, err err
 	if closed.Has(policy.Settings) {
 		return append(rows, "not shared\t"+closed.String()), nil
 	}
-	more, err := store.Read(in.DB, func(tx *store.Tx) ([]string, error) { return in.conversation(tx, name) })
+	more, err := in.DB.Read(func(tx *store.Tx) ([]string, error) { return in.conversation(tx, name) })
 	return append(rows, more...), err
 }
 

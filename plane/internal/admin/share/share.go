@@ -64,7 +64,7 @@ func check(next *squadv1.Settings) error {
 
 // threads returns an agent's outside threads, each with its latest message if that is still in the log.
 func (s shares) threads(agent string) (map[string]*squadv1.Entry, error) {
-	all, err := store.Read(s.DB, func(tx *store.Tx) (map[string]*squadv1.Entry, error) { return conversation.Threads(tx, agent) })
+	all, err := s.DB.Read(func(tx *store.Tx) (map[string]*squadv1.Entry, error) { return conversation.Threads(tx, agent) })
 	for thread := range s.Settings.Agent(agent).GetShare() {
 		if _, heard := all[thread]; !heard && err == nil {
 			all[thread] = nil
@@ -133,7 +133,7 @@ func (s shares) consequences(agent, thread string, open policy.Private) []string
 	default:
 		said = append(said, "bash still waits on a card, since a command could use its keys or repositories; share keys to allow that too.")
 	}
-	cards, _ := store.Read(s.DB, func(tx *store.Tx) ([]*squadv1.Approval, error) { return s.Desk.Pending(tx, agent) })
+	cards, _ := s.DB.Read(func(tx *store.Tx) ([]*squadv1.Approval, error) { return s.Desk.Pending(tx, agent) })
 	for _, card := range cards {
 		if card.GetOrigin().GetAudience() == thread {
 			said = append(said, fmt.Sprintf("A card from before still waits: squad approve %s", card.GetId()))
@@ -152,7 +152,7 @@ func (s shares) resolve(word string, known []string) (string, error) {
 	// One that has not written yet is taken if its channel would answer there as an outside thread.
 	channel, id, _ := strings.Cut(word, ":")
 	to := &squadv1.Origin{Channel: channel, Thread: id, Sender: id}
-	audience, err := store.Read(s.DB, func(tx *store.Tx) (string, error) { return s.Outbox.Audience(tx, to), nil })
+	audience, err := s.DB.Read(func(tx *store.Tx) (string, error) { return s.Outbox.Audience(tx, to), nil })
 	if err == nil && (audience != word || id == "") {
 		err = fault.NotFound.New("there is no outside thread %.80q; /share lists them", word)
 	}

@@ -46,7 +46,7 @@ func New(cfg *settings.Store) (*Rota, error) {
 		Tools: []*tool.Tool{r.tool()}, Commands: []command.Command{r.command()},
 		Facts: []feature.Fact{{Label: "rota", Reveals: policy.Jobs, Tell: func(string) string { return r.Describe() }}},
 	}
-	return r, settings.Follow(cfg, &r.hours, func(s *squadv1.Settings) (hours, error) { return compile(s.GetRota()) })
+	return r, cfg.Follow(&r.hours, func(s *squadv1.Settings) (hours, error) { return compile(s.GetRota()) })
 }
 
 // Zone finds a time zone by its name. An empty one is the machine's.

@@ -48,7 +48,7 @@ func Complete[T any](db *store.DB, table store.Table[T], verbs ...string) func(c
 		if len(c.Args) > 1 || c.Arg(0) == "add" {
 			return nil
 		}
-		list, _ := store.Read(db, func(tx *store.Tx) ([]string, error) { return names(tx, table, c.Agent), nil })
+		list, _ := db.Read(func(tx *store.Tx) ([]string, error) { return names(tx, table, c.Agent), nil })
 		return command.Words(list...)
 	}
 }

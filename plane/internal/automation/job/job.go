@@ -152,7 +152,7 @@ func (r *Runner) Check(agent string, j *squadv1.Job) (warnings []string, _ error
 		if err := r.Outbox.Check(agent, to); err != nil {
 			warnings = append(warnings, fmt.Sprintf("Its answer can't be delivered yet: %s.", err))
 		}
-		audience, _ := store.Read(r.DB, func(tx *store.Tx) (string, error) {
+		audience, _ := r.DB.Read(func(tx *store.Tx) (string, error) {
 			return r.Outbox.Audience(tx, &squadv1.Origin{Terms: &squadv1.Terms{Deliver: []*squadv1.Destination{to}}}), nil
 		})
 		if audience != "" && j.GetRunnable() == nil {

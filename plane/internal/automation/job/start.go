@@ -133,7 +133,7 @@ func (r *Runner) Forget(tx *store.Tx, ref Ref) error {
 
 // releaseAll starts the waiting runs if the rota is open, and returns when to look again.
 func (r *Runner) releaseAll(now time.Time) (next time.Time, _ error) {
-	keys, err := store.Read(r.DB, func(tx *store.Tx) ([]store.Key, error) {
+	keys, err := r.DB.Read(func(tx *store.Tx) ([]store.Key, error) {
 		if !r.Rota.Open(now) {
 			return waiting.Keys(tx, store.Range{Limit: 1}), nil
 		}

@@ -39,7 +39,7 @@ func soonest(tx *store.Tx) (*squadv1.Schedule, error) {
 
 // step fires the soonest schedule if it is due, and returns when to look again.
 func (ss *schedules) step(now time.Time) (time.Time, error) {
-	s, err := store.Read(ss.DB, soonest)
+	s, err := ss.DB.Read(soonest)
 	if s == nil {
 		return time.Time{}, err
 	}

@@ -205,7 +205,7 @@ func (ss *schedules) makeRoom(tx *store.Tx, s *squadv1.Schedule) error {
 
 // list returns the schedules in a range of keys, each with its latest run.
 func (ss *schedules) list(r store.Range) ([]*squadv1.Schedule, error) {
-	return store.Read(ss.DB, func(tx *store.Tx) ([]*squadv1.Schedule, error) {
+	return ss.DB.Read(func(tx *store.Tx) ([]*squadv1.Schedule, error) {
 		all, err := table.List(tx, r)
 		for _, s := range all {
 			if err == nil {
@@ -218,7 +218,7 @@ func (ss *schedules) list(r store.Range) ([]*squadv1.Schedule, error) {
 
 // get returns a schedule with all of its runs that are on record.
 func (ss *schedules) get(agent, name string) (*squadv1.Schedule, error) {
-	return store.Read(ss.DB, func(tx *store.Tx) (*squadv1.Schedule, error) {
+	return ss.DB.Read(func(tx *store.Tx) (*squadv1.Schedule, error) {
 		s, err := job.Find(tx, table, "schedule", agent, name)
 		if err == nil {
 			s.Summary = ss.Jobs.Describe(s.GetJob())

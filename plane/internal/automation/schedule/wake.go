@@ -134,7 +134,7 @@ func (ss *schedules) cancelWake(name string) (said string, err error) {
 
 // describeWake returns the time of an agent's wake-up, or "". The note stays out: a stranger may have had a part in it.
 func (ss *schedules) describeWake(name string) string {
-	pending, _ := store.Read(ss.DB, func(tx *store.Tx) (*wake, error) { return wakes.Get(tx, store.Name(name)) })
+	pending, _ := ss.DB.Read(func(tx *store.Tx) (*wake, error) { return wakes.Get(tx, store.Name(name)) })
 	if pending == nil || pending.Due.IsZero() {
 		return ""
 	}
@@ -144,7 +144,7 @@ func (ss *schedules) describeWake(name string) string {
 // wakeEffects says whether a call could touch a wake-up that was set for another audience. An agent has
 // only one, and cancelling also withdraws one that has come and waits in the inbox.
 func (ss *schedules) wakeEffects(t policy.Turn, cancels bool) (e policy.Effects) {
-	own, _ := store.Read(ss.DB, func(tx *store.Tx) (bool, error) {
+	own, _ := ss.DB.Read(func(tx *store.Tx) (bool, error) {
 		pending, err := wakes.Get(tx, store.Name(t.Agent))
 		if pending == nil || pending.Due.IsZero() {
 			return err == nil && !cancels, err

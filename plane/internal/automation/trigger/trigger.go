@@ -255,7 +255,7 @@ func (ts *Triggers) save(given *squadv1.Trigger) (*squadv1.Trigger, []string, er
 
 // List returns an agent's triggers, each with its latest run.
 func (ts *Triggers) List(name string) ([]*squadv1.Trigger, error) {
-	return store.Read(ts.DB, func(tx *store.Tx) ([]*squadv1.Trigger, error) {
+	return ts.DB.Read(func(tx *store.Tx) ([]*squadv1.Trigger, error) {
 		all, err := table.List(tx, store.Range{Prefix: store.Name(name)})
 		for _, t := range all {
 			if err == nil {
@@ -267,7 +267,7 @@ func (ts *Triggers) List(name string) ([]*squadv1.Trigger, error) {
 }
 
 func (ts *Triggers) get(agent, name string) (*squadv1.Trigger, error) {
-	return store.Read(ts.DB, func(tx *store.Tx) (*squadv1.Trigger, error) {
+	return ts.DB.Read(func(tx *store.Tx) (*squadv1.Trigger, error) {
 		t, err := job.Find(tx, table, "trigger", agent, name)
 		if err == nil {
 			t.Runs, err = ts.Jobs.Runs(tx, ref(t), false)

@@ -24,7 +24,7 @@ func (db *DB) View(fn func(*Tx) error) error {
 }
 
 // Read is View for a function with a result.
-func Read[T any](db *DB, fn func(*Tx) (T, error)) (value T, err error) {
+func (db *DB) Read[T any](fn func(*Tx) (T, error)) (value T, err error) {
 	err = db.View(func(tx *Tx) (err error) {
 		value, err = fn(tx)
 		return err

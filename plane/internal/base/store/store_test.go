@@ -39,7 +39,7 @@ func TestAFailedWriterTakesNobodyElseWithIt(t *testing.T) {
 		})
 	}
 	writers.Wait()
-	kept, err := Read(db, func(tx *Tx) ([]*uint64, error) { return numbers.List(tx, Range{}) })
+	kept, err := db.Read(func(tx *Tx) ([]*uint64, error) { return numbers.List(tx, Range{}) })
 	if err != nil || len(kept) != 200 || announced.Load() != 200 || slices.ContainsFunc(kept, func(n *uint64) bool { return *n%3 == 0 }) {
 		t.Errorf("%d kept, %d announced, %v", len(kept), announced.Load(), err)
 	}
@@ -69,7 +69,7 @@ func TestARangeStaysInsideItsPrefix(t *testing.T) {
 		{Range{Prefix: Name("bb"), Backwards: true, Bytes: 3}, []uint64{4, 3, 2}},
 		{Range{Prefix: Name("c"), Backwards: true}, nil},
 	} {
-		got, _ := Read(db, func(tx *Tx) (got []uint64, _ error) {
+		got, _ := db.Read(func(tx *Tx) (got []uint64, _ error) {
 			for _, key := range numbers.Keys(tx, c.Range) {
 				got = append(got, key.LastNumber())
 			}

@@ -148,7 +148,7 @@ func (b *mailbox) info() (*squadv1.Mailbox, error) {
 	if b.connected() != nil {
 		return nil, nil
 	}
-	s, err := store.Read(b.DB, load)
+	s, err := b.DB.Read(load)
 	return &squadv1.Mailbox{Settings: b.settings(), Problem: *cmp.Or(b.problem.Load(), new("")), Dropped: s.Dropped}, err
 }
 

@@ -180,7 +180,7 @@ func (c *session) idle(more <-chan struct{}) error {
 // catchUp takes each new mail in a commit of its own, together with the cursor.
 func (b *mailbox) catchUp(ctx context.Context, c *session, step func()) error {
 	step()
-	s, err := store.Read(b.DB, load)
+	s, err := b.DB.Read(load)
 	if err != nil {
 		return err
 	} else if s.Mailbox != c.mailbox() {

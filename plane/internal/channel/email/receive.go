@@ -118,14 +118,14 @@ func (b *mailbox) take(ctx context.Context, a *arrival) error {
 	set := b.settings()
 	a.standing, a.doubt = standingOf(set, a.From), a.Verify(receivers(set))
 	a.agents, a.direct = b.tagged(slices.Concat(a.To, a.Cc, a.DeliveredTo())), b.tagged(a.To)
-	s, err := store.Read(b.DB, load)
+	s, err := b.DB.Read(load)
 	if err != nil {
 		return err
 	}
 	if s.Phrase.In(a.Subject + " " + a.BodyText()) {
 		return b.pair(a, s)
 	}
-	if repeat, _ := store.Read(b.DB, func(tx *store.Tx) (bool, error) { return a.repeat(tx), nil }); repeat {
+	if repeat, _ := b.DB.Read(func(tx *store.Tx) (bool, error) { return a.repeat(tx), nil }); repeat {
 		return b.commit(a, nil)
 	}
 	if a.saved = map[string]string{}; a.accepted() {

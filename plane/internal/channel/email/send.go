@@ -70,7 +70,7 @@ func (b *mailbox) send(ctx context.Context, item *outbox.Item) error {
 		letter.Subject += " (" + string(item.Kind) + ")"
 	}
 	if id := item.To.GetThread(); id != "" {
-		t, err := store.Read(b.DB, func(tx *store.Tx) (*thread, error) { return threads.Get(tx, store.Name(id)) })
+		t, err := b.DB.Read(func(tx *store.Tx) (*thread, error) { return threads.Get(tx, store.Name(id)) })
 		if err != nil {
 			return err
 		} else if t != nil {

@@ -90,7 +90,7 @@ type outlook struct {
 func New(deps Deps) (feature.Feature, error) {
 	o := &outlook{Deps: deps, slots: semaphore.NewWeighted(maxConcurrent)}
 	o.client = &http.Client{Transport: o.Transport, Timeout: 3 * time.Minute, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-	stored, err := store.Read(o.DB, func(tx *store.Tx) (*login, error) { return logins.Get(tx, key) })
+	stored, err := o.DB.Read(func(tx *store.Tx) (*login, error) { return logins.Get(tx, key) })
 	o.login.Store(cmp.Or(stored, &login{}))
 	o.Settings.Check(check)
 	o.Settings.OnChange(o.Triggers.Changed.Fire)

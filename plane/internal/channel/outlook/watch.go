@@ -64,7 +64,7 @@ func (o *outlook) poll(ctx context.Context) (wanted bool, _ error) {
 		return false, nil
 	}
 	all, err := o.Triggers.List(name)
-	at, readErr := store.Read(o.DB, func(tx *store.Tx) (*cursor, error) { return cursors.Get(tx, key) })
+	at, readErr := o.DB.Read(func(tx *store.Tx) (*cursor, error) { return cursors.Get(tx, key) })
 	wanted = slices.ContainsFunc(all, func(t *squadv1.Trigger) bool { return t.GetSource() == channel && !t.GetPaused() })
 	switch err = cmp.Or(err, readErr); {
 	case err != nil:
@@ -96,7 +96,7 @@ func (o *outlook) poll(ctx context.Context) (wanted bool, _ error) {
 // take offers one mail. One that can never be read or delivered is skipped, so that it delays no
 // other.
 func (o *outlook) take(ctx context.Context, name string, l listed) error {
-	if done, err := store.Read(o.DB, func(tx *store.Tx) (bool, error) { return offered.Has(tx, key, l.ID), nil }); done || err != nil {
+	if done, err := o.DB.Read(func(tx *store.Tx) (bool, error) { return offered.Has(tx, key, l.ID), nil }); done || err != nil {
 		return err
 	}
 	m, err := mail.Read(ctx, o, l.ID)

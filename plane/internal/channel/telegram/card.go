@@ -38,7 +38,7 @@ func (t *telegram) offer(tx *store.Tx, card *squadv1.Approval) error {
 }
 
 func (t *telegram) pending(id string) (*squadv1.Approval, error) {
-	return store.Read(t.DB, func(tx *store.Tx) (*squadv1.Approval, error) { return approval.Find(tx, id) })
+	return t.DB.Read(func(tx *store.Tx) (*squadv1.Approval, error) { return approval.Find(tx, id) })
 }
 
 // card formats a card, or returns nothing if it has been decided. One that is too long to show

@@ -10,7 +10,7 @@ import (
 
 // healthCheck tries each bot's token, and says which bots cannot listen or have nobody to listen to.
 func (t *telegram) healthCheck(ctx context.Context) (string, error) {
-	keys, err := store.Read(t.DB, func(tx *store.Tx) ([]store.Key, error) { return bots.Keys(tx, store.Range{}), nil })
+	keys, err := t.DB.Read(func(tx *store.Tx) ([]store.Key, error) { return bots.Keys(tx, store.Range{}), nil })
 	if err != nil {
 		return "", err
 	}

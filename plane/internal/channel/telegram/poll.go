@@ -37,7 +37,7 @@ type poller struct {
 func (t *telegram) loop(ctx context.Context) {
 	t.mu.Lock()
 	t.ctx = ctx
-	keys, _ := store.Read(t.DB, func(tx *store.Tx) ([]store.Key, error) { return bots.Keys(tx, store.Range{}), nil })
+	keys, _ := t.DB.Read(func(tx *store.Tx) ([]store.Key, error) { return bots.Keys(tx, store.Range{}), nil })
 	for _, key := range keys {
 		t.startLocked(key.FirstName())
 	}
@@ -112,7 +112,7 @@ func (t *telegram) poll(ctx context.Context, name string, id int64, atOnce bool)
 		return err
 	}
 	key := store.Number(uint64(id))
-	at, err := store.Read(t.DB, func(tx *store.Tx) (*offset, error) { return offsets.Get(tx, key) })
+	at, err := t.DB.Read(func(tx *store.Tx) (*offset, error) { return offsets.Get(tx, key) })
 	if err != nil {
 		return err
 	}

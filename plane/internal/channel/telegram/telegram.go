@@ -123,7 +123,7 @@ func (t *telegram) client(name string, id int64) (client, error) {
 }
 
 func (t *telegram) find(name string) (*bot, error) {
-	return store.Read(t.DB, func(tx *store.Tx) (*bot, error) { return bots.Get(tx, store.Name(name)) })
+	return t.DB.Read(func(tx *store.Tx) (*bot, error) { return bots.Get(tx, store.Name(name)) })
 }
 
 func (t *telegram) paired(name string) (*bot, error) {

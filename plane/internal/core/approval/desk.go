@@ -87,7 +87,7 @@ func (d *Desk) OnRaise(fn func(*store.Tx, *squadv1.Approval) error) { d.raised =
 
 // Start counts the stored cards in their agents' state, and starts their expiry timers.
 func (d *Desk) Start() error {
-	pending, err := store.Read(d.db, func(tx *store.Tx) ([]*squadv1.Approval, error) { return cards.List(tx, store.Range{}) })
+	pending, err := d.db.Read(func(tx *store.Tx) ([]*squadv1.Approval, error) { return cards.List(tx, store.Range{}) })
 	for _, card := range pending {
 		d.agents.Set(card.GetAgent(), func(a *squadv1.Agent) { a.PendingApprovals++ })
 	}
@@ -223,7 +223,7 @@ func (d *Desk) approve(id, arguments, answer string) (card *squadv1.Approval, er
 	}
 	var edited *squadv1.Call
 	if arguments != "" {
-		if card, err = store.Read(d.db, func(tx *store.Tx) (*squadv1.Approval, error) { return Find(tx, id) }); err != nil {
+		if card, err = d.db.Read(func(tx *store.Tx) (*squadv1.Approval, error) { return Find(tx, id) }); err != nil {
 			return nil, err
 		}
 		if !card.GetEditable() {

@@ -96,7 +96,7 @@ func (t *Table) parse(agent, line string) (parsed, error) {
 		}
 		names = append(names, c.Name)
 	}
-	unknown := parsed{Command: Command{Name: text.Line(words[0][1:], 80)}}
+	unknown := parsed{Name: text.Line(words[0][1:], 80)}
 	if near := show.Nearest(name, names); near != "" {
 		return unknown, fault.NotFound.New("there is no command /%s; did you mean /%s?", unknown.Name, near)
 	}

@@ -57,7 +57,7 @@ func TestTheLogIsWhatWasCommitted(t *testing.T) {
 		name := fmt.Sprint("a", made)
 		_, err := agents.Create(name, nil)
 		must(t, err)
-		head, err := store.Read(db, func(tx *store.Tx) (*squadv1.Cursor, error) { return conversation.Head(tx, name) })
+		head, err := db.Read(func(tx *store.Tx) (*squadv1.Cursor, error) { return conversation.Head(tx, name) })
 		must(t, err)
 		current := head.GetConversation()
 		want := map[uint64][]string{current: nil}
@@ -121,7 +121,7 @@ func TestTheLogIsWhatWasCommitted(t *testing.T) {
 				}
 				var got []string
 				for more := true; more && span.Before != 1; {
-					page, err := store.Read(db, func(tx *store.Tx) ([]*squadv1.Entry, error) { return conversation.List(tx, span) })
+					page, err := db.Read(func(tx *store.Tx) ([]*squadv1.Entry, error) { return conversation.List(tx, span) })
 					must(t, err)
 					for _, e := range page {
 						if got, span.After = append(got, e.GetReply().GetText()), e.GetSeq(); backwards {

@@ -78,7 +78,7 @@ func (l *Log) snapshot(name string, h *hub, next uint64) (_ snapshot, err error)
 		return snapshot{}, deleted(name)
 	}
 	if h.head == nil {
-		if h.head, err = store.Read(l.db, func(tx *store.Tx) (*squadv1.Cursor, error) { return Head(tx, name) }); err != nil {
+		if h.head, err = l.db.Read(func(tx *store.Tx) (*squadv1.Cursor, error) { return Head(tx, name) }); err != nil {
 			return snapshot{}, err
 		}
 	}
@@ -91,7 +91,7 @@ func (l *Log) snapshot(name string, h *hub, next uint64) (_ snapshot, err error)
 // send moves at up to the seq end, a page at a time so that no read waits on the watcher.
 func (l *Log) send(at *squadv1.Cursor, end uint64, w Watcher) error {
 	for at.GetSeq() < end {
-		batch, err := store.Read(l.db, func(tx *store.Tx) ([]*squadv1.Entry, error) {
+		batch, err := l.db.Read(func(tx *store.Tx) ([]*squadv1.Entry, error) {
 			return List(tx, Span{Conversation: at.GetConversation(), After: at.GetSeq(), Limit: int(min(end-at.GetSeq(), paging.Most)), Bytes: paging.Bytes})
 		})
 		if err != nil || len(batch) == 0 {

@@ -111,7 +111,7 @@ func (s service) WatchFeed(req *squadv1.WatchFeedRequest, stream squadv1.FeedSer
 	}
 	for {
 		changed := s.feed.changed.Next()
-		batch, err := store.Read(s.feed.db, func(tx *store.Tx) ([]*squadv1.FeedLine, error) {
+		batch, err := s.feed.db.Read(func(tx *store.Tx) ([]*squadv1.FeedLine, error) {
 			return lines.List(tx, store.Range{Past: store.Number(after), Limit: paging.Most})
 		})
 		if err != nil {

@@ -8,7 +8,7 @@ import (
 
 // Follow keeps into equal to what compile makes of the current settings, and refuses any change that
 // compile refuses. The error is compile's, for the settings as they are now.
-func Follow[T any](s *Store, into *atomic.Pointer[T], compile func(*squadv1.Settings) (T, error)) error {
+func (s *Store) Follow[T any](into *atomic.Pointer[T], compile func(*squadv1.Settings) (T, error)) error {
 	load := func() error {
 		compiled, err := compile(s.Current())
 		into.Store(&compiled)

@@ -37,7 +37,7 @@ type Store struct {
 
 // Open loads the settings.
 func Open(db *store.DB) (*Store, error) {
-	stored, err := store.Read(db, func(tx *store.Tx) (*squadv1.Settings, error) { return table.Get(tx, key) })
+	stored, err := db.Read(func(tx *store.Tx) (*squadv1.Settings, error) { return table.Get(tx, key) })
 	if err != nil {
 		return nil, err
 	}

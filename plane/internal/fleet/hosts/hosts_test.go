@@ -15,7 +15,6 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/fault"
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/core/inbox"
-	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/settings"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/internal/fleet/hosts"
@@ -201,7 +200,7 @@ func TestDeadAndHungHostsDelayNobodyPastTheTimeout(t *testing.T) {
 	p.host("hung").Silence(true)
 	p.configure("agents.scout.hosts = ['web', 'dead', 'hung']")
 	timeouts := map[string]time.Duration{"hung": 100 * time.Millisecond}
-	results := hosts.Each(t.Context(), p.Hosts, tool.Call{Turn: policy.Turn{Agent: "scout"}}, []string{"hung", "dead", "web"}, func(ctx context.Context, host string) (hosts.Output, error) {
+	results := hosts.Each(t.Context(), p.Hosts, tool.Call{Agent: "scout"}, []string{"hung", "dead", "web"}, func(ctx context.Context, host string) (hosts.Output, error) {
 		return p.Run(ctx, host, hosts.Command{Line: "echo up", Timeout: timeouts[host]})
 	})
 	planetest.Contains(t, fmt.Sprint(results[0].Err), "not run: timed out")

@@ -14,7 +14,6 @@ import (
 	"golang.org/x/crypto/ssh/knownhosts"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/internal/fleet/hosts"
 	"github.com/squadplane/squad/plane/planetest"
@@ -66,12 +65,12 @@ func TestKnownHostsIsEnforced(t *testing.T) {
 	planetest.Lacks(t, fresh.Log(), "Accepted")
 
 	// A yes is for the key that the card showed, whatever the server shows by then.
-	scout := tool.Call{Turn: policy.Turn{Agent: "scout"}}
+	scout := tool.Call{Agent: "scout"}
 	card := p.AskAboutKeys(scout, "new", "revoked")
 	// Two runs of a job meet the key too, and so does a conversation that has since been left.
 	job := &squadv1.Origin{Channel: "trigger:ci", Terms: &squadv1.Terms{Fresh: true, Tools: []string{"ssh_run"}}}
 	for i, origin := range []*squadv1.Origin{nil, job, job, {Channel: squadv1.SocketChannel}} {
-		if again := p.AskAboutKeys(tool.Call{Turn: policy.Turn{Agent: "scout", Origin: origin, Conversation: uint64(100 + i)}}, "new"); card == "" || again != card {
+		if again := p.AskAboutKeys(tool.Call{Agent: "scout", Origin: origin, Conversation: uint64(100 + i)}, "new"); card == "" || again != card {
 			t.Fatalf("cards %q and %q", card, again)
 		}
 	}

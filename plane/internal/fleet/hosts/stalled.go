@@ -10,13 +10,12 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/store"
 	"github.com/squadplane/squad/plane/internal/core/conversation"
 	"github.com/squadplane/squad/plane/internal/core/inbox"
-	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
 )
 
 // By stands in for a tool's call when hosts are used outside a turn. agent may be Operator.
-func By(agent string) tool.Call { return tool.Call{Turn: policy.Turn{Agent: agent}} }
+func By(agent string) tool.Call { return tool.Call{Agent: agent} }
 
 // stalled is a turn that met an untrusted key.
 type stalled struct {

@@ -165,7 +165,7 @@ func (hs *Hosts) Trust(wanted []*squadv1.HostKey) (hosts []string, _ error) {
 		return nil, err
 	}
 	// This also answers the cards that ask about no other key.
-	pending, err := store.Read(hs.DB, func(tx *store.Tx) ([]*question, error) { return shown.List(tx, store.Range{}) })
+	pending, err := hs.DB.Read(func(tx *store.Tx) ([]*question, error) { return shown.List(tx, store.Range{}) })
 	for _, asked := range pending {
 		if len(without(asked.Keys, keys)) == 0 {
 			_, _ = hs.Desk.Approve(asked.Card, "") // it may have been decided meanwhile

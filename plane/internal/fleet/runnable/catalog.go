@@ -64,7 +64,7 @@ func (rs *runnables) installed(agent string) []string {
 func (rs *runnables) cachedLocked(host string) *cached {
 	if rs.cache[host] == nil {
 		// One that cannot be read is fetched again.
-		stored, _ := store.Read(rs.DB, func(tx *store.Tx) (*catalog, error) { return catalogs.Get(tx, store.Name(host)) })
+		stored, _ := rs.DB.Read(func(tx *store.Tx) (*catalog, error) { return catalogs.Get(tx, store.Name(host)) })
 		rs.cache[host] = &cached{catalog: stored}
 	}
 	return rs.cache[host]
@@ -165,7 +165,7 @@ func (rs *runnables) ready(ctx context.Context, t policy.Turn) {
 
 // forgetRemoved drops the catalogs of hosts that are gone.
 func (rs *runnables) forgetRemoved() {
-	gone, err := store.Read(rs.DB, func(tx *store.Tx) ([]store.Key, error) {
+	gone, err := rs.DB.Read(func(tx *store.Tx) ([]store.Key, error) {
 		return slices.DeleteFunc(catalogs.Keys(tx, store.Range{}), func(key store.Key) bool { return rs.Hosts.Host(key.FirstName()) != nil }), nil
 	})
 	if len(gone) > 0 {

@@ -115,7 +115,7 @@ func (rs *runnables) loop(ctx context.Context) {
 	settle := sync.OnceFunc(rs.settleInterrupted)
 	job.Loop(ctx, &rs.due, func(time.Time) (time.Time, error) {
 		settle()
-		keys, err := store.Read(rs.DB, func(tx *store.Tx) ([]store.Key, error) { return queued.Keys(tx, store.Range{}), nil })
+		keys, err := rs.DB.Read(func(tx *store.Tx) ([]store.Key, error) { return queued.Keys(tx, store.Range{}), nil })
 		for _, key := range keys {
 			which := key[:len(key)-len(store.Number(0))]
 			if _, was := busy.LoadOrStore(string(which), true); was {
@@ -136,7 +136,7 @@ func (rs *runnables) loop(ctx context.Context) {
 
 // settleInterrupted reports the runs that a crash cut short. They are never run again.
 func (rs *runnables) settleInterrupted() {
-	cut, err := store.Read(rs.DB, func(tx *store.Tx) ([]*squadv1.Firing, error) { return begun.List(tx, store.Range{}) })
+	cut, err := rs.DB.Read(func(tx *store.Tx) ([]*squadv1.Firing, error) { return begun.List(tx, store.Range{}) })
 	for _, f := range cut {
 		err = errors.Join(err, rs.finish(f, job.Failed, "squadd died during this run, so its outcome is unknown. It was not run again."))
 	}

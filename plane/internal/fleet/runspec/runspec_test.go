@@ -223,7 +223,7 @@ func TestEachWrapperDeliversVariablesByteForByte(t *testing.T) {
 	}
 	const secret = " '\"$(x)\\c=%s\xff\n.\n\n"
 	for _, inPython := range []bool{false, true} {
-		call := Call{Runnable: &Runnable{Command: Command{Name: "x"}, Bin: bin, Python: inPython}, Command: Command{Become: Become{User: "ops"}}, words: []string{"a b"}}
+		call := Call{Runnable: &Runnable{Name: "x", Bin: bin, Python: inPython}, Command: Command{Become: Become{User: "ops"}}, words: []string{"a b"}}
 		argv, stdin := call.Invocation(map[string]string{"A": secret, "B": ""}, quote)
 		if !slices.Equal(argv[:4], []string{"sudo", "-n", "-u", "ops"}) || strings.Contains(argv[4], "python") != inPython {
 			t.Fatalf("%q", argv)

@@ -187,7 +187,7 @@ func (v *verifier) check(_ string, _ net.Addr, key ssh.PublicKey) error {
 func (k *Known) Trust(key *UnknownKey) error {
 	address := strings.NewReplacer("[", "", "]:", " ").Replace(key.Address) + " 22"
 	parts := strings.Fields(address)
-	v, err := k.verifier(&Route{Destination: Destination{Host: parts[0], Port: parts[1]}, knownHosts: []string{key.File}})
+	v, err := k.verifier(&Route{Host: parts[0], Port: parts[1], knownHosts: []string{key.File}})
 	if err != nil {
 		return err
 	}

@@ -33,8 +33,8 @@ var (
 // password.
 func Parse(typed string) (d Destination, _ error) {
 	d.Host = strings.TrimPrefix(strings.TrimSpace(typed), "ssh://")
-	if at := strings.LastIndex(d.Host, "@"); at >= 0 {
-		d.User, d.Host = d.Host[:at], d.Host[at+1:]
+	if user, host, ok := strings.CutLast(d.Host, "@"); ok {
+		d.User, d.Host = user, host
 	}
 	if host, port, err := net.SplitHostPort(d.Host); err == nil {
 		if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 {
@@ -98,8 +98,8 @@ func Resolve(ctx context.Context, setting string, d Destination) (*Route, error)
 	}
 	one := func(name string) string { return strings.Join(options[name], " ") }
 	r := &Route{
-		Destination: Destination{User: one("user"), Host: one("hostname"), Port: one("port")},
-		alias:       d.Host, keyAlias: one("hostkeyalias"),
+		User: one("user"), Host: one("hostname"), Port: one("port"),
+		alias: d.Host, keyAlias: one("hostkeyalias"),
 		identitiesOnly: one("identitiesonly") == "yes", hashed: one("hashknownhosts") == "yes",
 	}
 	tokens := strings.NewReplacer("%%", "%", "%h", r.Host, "%p", r.Port, "%r", r.User, "%n", r.alias, "%u", me.Username, "%d", os.Getenv("HOME"))
@@ -125,7 +125,7 @@ func Resolve(ctx context.Context, setting string, d Destination) (*Route, error)
 	if own == "" || own == "none" || strings.HasPrefix(own, os.DevNull) {
 		own = "~/.ssh/known_hosts"
 	}
-	for _, file := range strings.Fields(own + " " + one("globalknownhostsfile")) {
+	for file := range strings.FieldsSeq(own + " " + one("globalknownhostsfile")) {
 		r.knownHosts = append(r.knownHosts, path(file))
 	}
 	return r, nil

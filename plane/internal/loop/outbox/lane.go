@@ -95,7 +95,7 @@ func (o *Outbox) more(key store.Key) bool {
 
 func (o *Outbox) drain(ctx context.Context, key store.Key) {
 	for ctx.Err() == nil {
-		first, err := store.Read(o.DB, func(tx *store.Tx) ([]*record, error) { return items.List(tx, store.Range{Prefix: key, Limit: 1}) })
+		first, err := o.DB.Read(func(tx *store.Tx) ([]*record, error) { return items.List(tx, store.Range{Prefix: key, Limit: 1}) })
 		switch {
 		case err != nil:
 		case len(first) == 0:

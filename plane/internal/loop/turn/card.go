@@ -57,7 +57,7 @@ func (t *turn) withhold(review *squadv1.Approval) {
 // editCall checks the operator's arguments as the model's were checked.
 func (r *Runner) editCall(card *squadv1.Approval, arguments string) (*squadv1.Call, error) {
 	call := &squadv1.Call{Id: card.GetCall().GetId(), Tool: card.GetCall().GetTool(), Arguments: arguments}
-	head, err := store.Read(r.DB, func(tx *store.Tx) (*squadv1.Cursor, error) { return conversation.Head(tx, card.GetAgent()) })
+	head, err := r.DB.Read(func(tx *store.Tx) (*squadv1.Cursor, error) { return conversation.Head(tx, card.GetAgent()) })
 	if err != nil {
 		return nil, err
 	}

@@ -43,7 +43,7 @@ func (t *turn) condense(ctx context.Context) (gained bool, _ error) {
 	if err := t.commit(); err != nil {
 		return false, err
 	}
-	plan, err := store.Read(t.DB, func(tx *store.Tx) (*prompt.Plan, error) {
+	plan, err := t.DB.Read(func(tx *store.Tx) (*prompt.Plan, error) {
 		head, err := conversation.Head(tx, t.Agent)
 		if err != nil {
 			return nil, err

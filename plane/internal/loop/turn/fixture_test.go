@@ -237,7 +237,7 @@ func (p *fixture) expect(want squadv1.Activity) {
 }
 
 func (p *fixture) entries() []*squadv1.Entry {
-	list, err := store.Read(p.DB, func(tx *store.Tx) ([]*squadv1.Entry, error) {
+	list, err := p.DB.Read(func(tx *store.Tx) ([]*squadv1.Entry, error) {
 		head, err := conversation.Head(tx, scout)
 		if err != nil {
 			return nil, err
@@ -282,7 +282,7 @@ func (p *fixture) expectRequests(want int) {
 }
 
 func (p *fixture) cards() []*squadv1.Approval {
-	list, err := store.Read(p.DB, func(tx *store.Tx) ([]*squadv1.Approval, error) { return p.Desk.Pending(tx, scout) })
+	list, err := p.DB.Read(func(tx *store.Tx) ([]*squadv1.Approval, error) { return p.Desk.Pending(tx, scout) })
 	must(p.t, err)
 	return list
 }

@@ -133,7 +133,7 @@ func (r *Runner) begin(name string) (t *turn, err error) {
 
 // resume returns the agent's turn as the store has it, or nil.
 func (r *Runner) resume(name string) (*turn, error) {
-	return store.Read(r.DB, func(tx *store.Tx) (*turn, error) {
+	return r.DB.Read(func(tx *store.Tx) (*turn, error) {
 		rec, err := records.Get(tx, store.Name(name))
 		if rec == nil {
 			return nil, err
@@ -230,7 +230,7 @@ func (t *turn) prepare() (err error) {
 
 // openWindow reads the log, which must already have all that the turn has gathered.
 func (t *turn) openWindow(old *prompt.Window) (err error) {
-	t.window, err = store.Read(t.DB, func(tx *store.Tx) (*prompt.Window, error) {
+	t.window, err = t.DB.Read(func(tx *store.Tx) (*prompt.Window, error) {
 		head, err := conversation.Head(tx, t.Agent)
 		if err != nil {
 			return nil, err

@@ -62,7 +62,7 @@ func (r *reader) apply(e *squadv1.Entry) {
 
 func (r *reader) say(e *squadv1.Entry, words string) {
 	r.settle()
-	r.emit(item{Message: llm.Message{Role: llm.User, Text: words}, entry: e})
+	r.emit(item{Role: llm.User, Text: words, entry: e})
 }
 
 func (r *reader) words(e *squadv1.Entry) string {
@@ -94,7 +94,7 @@ func (r *reader) settle() {
 		r.emit(item{Message: r.result(move), entry: r.reply, attached: true})
 	}
 	for _, e := range r.late {
-		r.emit(item{Message: llm.Message{Role: llm.User, Text: r.words(e)}, entry: e, attached: true})
+		r.emit(item{Role: llm.User, Text: r.words(e), entry: e, attached: true})
 	}
 	r.reply, r.step, r.late = nil, Step{}, nil
 }

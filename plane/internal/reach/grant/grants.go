@@ -90,7 +90,7 @@ func New(deps Deps) (*Grants, error) {
 		Facts:    []feature.Fact{{Label: "reach", Reveals: policy.Settings | policy.Keys, Tell: func(agent string) string { return lines(g.of(agent)) }}},
 		Service:  func(s *grpc.Server) { squadv1.RegisterReachServiceServer(s, g) },
 	}
-	return g, settings.Follow(g.Settings, &g.list, compileAll)
+	return g, g.Settings.Follow(&g.list, compileAll)
 }
 
 func (g *Grants) all() []*Grant { return *g.list.Load() }

@@ -44,7 +44,7 @@ type authority struct {
 // they are replaced when it changes.
 func openAuthority(db *store.DB, vault *secret.Vault) (*authority, error) {
 	name := store.Name("proxy")
-	stored, err := store.Read(db, func(tx *store.Tx) (*storedAuthority, error) { return authorities.Get(tx, name) })
+	stored, err := db.Read(func(tx *store.Tx) (*storedAuthority, error) { return authorities.Get(tx, name) })
 	if err != nil {
 		return nil, err
 	}

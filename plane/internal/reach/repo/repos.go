@@ -67,7 +67,7 @@ func New(deps Deps) (*Repos, error) {
 		Facts:   []feature.Fact{{Label: "repositories", Reveals: policy.Keys, Tell: r.describe}},
 		Service: func(g *grpc.Server) { squadv1.RegisterRepoServiceServer(g, r) },
 	}
-	return r, settings.Follow(r.Settings, &r.byAgent, compileAll)
+	return r, r.Settings.Follow(&r.byAgent, compileAll)
 }
 
 func compileAll(s *squadv1.Settings) (map[string][]*Repo, error) {

@@ -103,6 +103,6 @@ func looksLikeAddress(word string) bool {
 	if host == "http:" || host == "https:" {
 		return true
 	}
-	dot := strings.LastIndexByte(host, '.')
-	return dot > 0 && (slash || strings.HasPrefix(host, "www.") || slices.Contains([]string{"com", "org", "net", "io", "dev", "edu", "gov"}, host[dot+1:]))
+	name, suffix, dotted := strings.CutLast(host, ".")
+	return dotted && name != "" && (slash || strings.HasPrefix(host, "www.") || slices.Contains([]string{"com", "org", "net", "io", "dev", "edu", "gov"}, suffix))
 }

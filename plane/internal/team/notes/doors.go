@@ -113,7 +113,7 @@ func (m *messenger) mayWrite(turn policy.Turn, peer string) bool {
 	if slices.Contains(m.doors(turn.Agent), peer) {
 		return true
 	}
-	opening, _ := store.Read(m.DB, func(tx *store.Tx) ([]*squadv1.Message, error) { return conversation.Opening(tx, turn) })
+	opening, _ := m.DB.Read(func(tx *store.Tx) ([]*squadv1.Message, error) { return conversation.Opening(tx, turn) })
 	return slices.ContainsFunc(opening, func(said *squadv1.Message) bool {
 		return said.GetOrigin().Instructs() && slices.Contains(typedOn, said.GetOrigin().GetChannel()) && mentions(text.Unfenced(said.GetText()), peer)
 	})
@@ -162,7 +162,7 @@ func (m *messenger) run(_ context.Context, c command.Call) (_ string, err error)
 	if doors := m.doors(c.Agent); len(doors) > 0 {
 		said = c.Agent + " may write to " + strings.Join(doors, ", ") + "."
 	}
-	cards, err := store.Read(m.DB, func(tx *store.Tx) ([]*squadv1.Approval, error) { return m.Desk.Pending(tx, c.Agent) })
+	cards, err := m.DB.Read(func(tx *store.Tx) ([]*squadv1.Approval, error) { return m.Desk.Pending(tx, c.Agent) })
 	for _, card := range cards {
 		if card.GetCall().GetTool() == toolName {
 			said += fmt.Sprintf("\nIt asks to %s (squad approve %s)", card.GetTitle(), card.GetId())

@@ -73,7 +73,7 @@ func (m *manager) ready(ctx context.Context, t policy.Turn) {
 	if lead == "" {
 		return
 	}
-	fresh, err := store.Read(m.DB, func(tx *store.Tx) (bool, error) {
+	fresh, err := m.DB.Read(func(tx *store.Tx) (bool, error) {
 		opening, err := conversation.Opening(tx, t)
 		head, headErr := conversation.Head(tx, t.Agent)
 		return head.GetSeq() < t.Seq+uint64(len(opening)), errors.Join(err, headErr)

@@ -145,7 +145,7 @@ func load(tx *store.Tx, lead string) (*squad, error) {
 }
 
 func (m *manager) read(lead string) (*squad, error) {
-	return store.Read(m.DB, func(tx *store.Tx) (*squad, error) { return load(tx, lead) })
+	return m.DB.Read(func(tx *store.Tx) (*squad, error) { return load(tx, lead) })
 }
 
 func (m *manager) readWorker(lead, name string) (*squad, *worker, error) {

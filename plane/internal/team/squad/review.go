@@ -27,7 +27,7 @@ func (m *manager) review(ctx context.Context, s *squad, w *worker) (tool.Result,
 	if w.busy() {
 		return tool.Result{}, stillWorking(w)
 	}
-	report, err := store.Read(m.DB, func(tx *store.Tx) (*string, error) { return reports.Get(tx, store.Name(w.Agent)) })
+	report, err := m.DB.Read(func(tx *store.Tx) (*string, error) { return reports.Get(tx, store.Name(w.Agent)) })
 	if err != nil {
 		return tool.Result{}, err
 	}

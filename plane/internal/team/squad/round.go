@@ -50,7 +50,7 @@ func (m *manager) choose(lead, typed string) (*repo.Repo, error) {
 	if typed != "" {
 		return m.repoOf(lead, typed)
 	}
-	source, err := store.Read(m.DB, func(tx *store.Tx) (*squadv1.FolderSource, error) { return localdir.Source(tx, lead) })
+	source, err := m.DB.Read(func(tx *store.Tx) (*squadv1.FolderSource, error) { return localdir.Source(tx, lead) })
 	switch repos := m.Repos.Of(lead); {
 	case err != nil || source != nil:
 		return nil, err

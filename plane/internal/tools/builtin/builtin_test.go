@@ -16,7 +16,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/sandboxes/boxtest"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	"github.com/squadplane/squad/plane/internal/tools/builtin"
@@ -30,7 +29,7 @@ type bench struct {
 }
 
 func newCall() tool.Call {
-	return tool.Call{ID: rand.Text(), Turn: policy.Turn{Agent: boxtest.Agent}, Vision: true, Stream: func([]byte) {}}
+	return tool.Call{ID: rand.Text(), Agent: boxtest.Agent, Vision: true, Stream: func([]byte) {}}
 }
 
 func (b bench) bind(name string, a args) *tool.Bound {
@@ -207,7 +206,7 @@ func images(b bench) {
 			b.Errorf("%s was sent as %q", path, sent)
 		}
 	}
-	result, err := b.bind("read", args{"path": "image0"}).Resume(b.Context(), tool.Call{Turn: policy.Turn{Agent: boxtest.Agent}})
+	result, err := b.bind("read", args{"path": "image0"}).Resume(b.Context(), tool.Call{Agent: boxtest.Agent})
 	if err != nil || result.Images != nil || !strings.Contains(result.Text, "cannot see images") {
 		b.Errorf("without vision: %+v, %v", result, err)
 	}

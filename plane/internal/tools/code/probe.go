@@ -61,7 +61,7 @@ func (k *kit) ensure(agent string, spec sandbox.Spec) *probe {
 	settled, settle := context.WithTimeout(k.tasks.Ctx, probePatience)
 	p := &probe{settled: settled}
 	k.probes[string(key)] = p
-	stored, _ := store.Read(k.DB, func(tx *store.Tx) (*abilities, error) { return probed.Get(tx, key) }) // a damaged one is replaced
+	stored, _ := k.DB.Read(func(tx *store.Tx) (*abilities, error) { return probed.Get(tx, key) }) // a damaged one is replaced
 	if stored != nil {
 		p.has = *stored
 		settle()

@@ -67,7 +67,7 @@ type view struct {
 
 // load reads the stored listing, so that the tools are the same after a restart.
 func (conn *connection) load() {
-	stored, _ := store.Read(conn.shelf.DB, func(tx *store.Tx) (*listing, error) { return listings.Get(tx, conn.key()) }) // it can be fetched again
+	stored, _ := conn.shelf.DB.Read(func(tx *store.Tx) (*listing, error) { return listings.Get(tx, conn.key()) }) // it can be fetched again
 	if stored != nil && stored.Of == fingerprint(conn.def) {
 		conn.adopt(stored)
 	}

@@ -92,7 +92,7 @@ func (m *memory) overview(name string, before uint64) (string, error) {
 
 // describe counts an agent's notes.
 func (m *memory) describe(name string) string {
-	b, err := store.Read(m.db, func(tx *store.Tx) (*book, error) { return open(tx, name) })
+	b, err := m.db.Read(func(tx *store.Tx) (*book, error) { return open(tx, name) })
 	if err != nil {
 		return err.Error()
 	}

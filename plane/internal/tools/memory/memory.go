@@ -321,7 +321,7 @@ func (m *memory) list(name string, before uint64, limit int) (list []*squadv1.No
 }
 
 func (m *memory) read(name string, pick func(*book) ([]*squadv1.Note, error)) ([]*squadv1.Note, error) {
-	return store.Read(m.db, func(tx *store.Tx) ([]*squadv1.Note, error) {
+	return m.db.Read(func(tx *store.Tx) ([]*squadv1.Note, error) {
 		b, err := open(tx, name)
 		if err != nil {
 			return nil, err

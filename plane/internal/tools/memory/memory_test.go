@@ -13,7 +13,6 @@ import (
 	"github.com/squadplane/squad/plane/internal/base/text"
 	"github.com/squadplane/squad/plane/internal/core/agent"
 	"github.com/squadplane/squad/plane/internal/core/command"
-	"github.com/squadplane/squad/plane/internal/core/policy"
 	"github.com/squadplane/squad/plane/internal/core/settings"
 	"github.com/squadplane/squad/plane/internal/core/tool"
 	squadv1 "github.com/squadplane/squad/proto/squad/v1"
@@ -61,14 +60,14 @@ func (f fixture) call(origin *squadv1.Origin, name, arguments, want string) {
 	tools := f.tools()
 	bound, err := tools[slices.IndexFunc(tools, func(t *tool.Tool) bool { return t.Name == name })].Bind(arguments)
 	f.must(err)
-	result, err := bound.Run(f.t.Context(), tool.Call{Turn: policy.Turn{Agent: scout, Origin: origin}})
+	result, err := bound.Run(f.t.Context(), tool.Call{Agent: scout, Origin: origin})
 	if got := fmt.Sprint(result.Text, err); !strings.Contains(got, want) {
 		f.t.Errorf("%s %.80s: got %.400q, want %q", name, arguments, got, want)
 	}
 }
 
 func (f fixture) prompt() string {
-	section, err := store.Read(f.db, func(tx *store.Tx) (string, error) { return section(tx, scout) })
+	section, err := f.db.Read(func(tx *store.Tx) (string, error) { return section(tx, scout) })
 	f.must(err)
 	return section
 }

@@ -72,7 +72,7 @@ func (s *snapshots) load() error {
 	if s.pack != nil {
 		return nil
 	}
-	rec, err := store.Read(s.db, func(tx *store.Tx) (*record, error) { return records.Get(tx, store.Name(s.agent)) })
+	rec, err := s.db.Read(func(tx *store.Tx) (*record, error) { return records.Get(tx, store.Name(s.agent)) })
 	if err != nil {
 		return err
 	}

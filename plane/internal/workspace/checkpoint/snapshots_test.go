@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -103,9 +104,9 @@ func TestEveryKindOfChangeIsTakenBack(t *testing.T) {
 	}
 	b.unload()
 	b.must(b.load())
-	for i := len(states) - 1; i >= 0; i-- {
-		if b.must(b.undo()); b.state() != states[i] {
-			t.Fatalf("turn %d, undone:\n%s\nwant:\n%s", i+1, b.state(), states[i])
+	for i, state := range slices.Backward(states) {
+		if b.must(b.undo()); b.state() != state {
+			t.Fatalf("turn %d, undone:\n%s\nwant:\n%s", i+1, b.state(), state)
 		}
 	}
 }

@@ -78,7 +78,7 @@ func (s *service) describe(name string) string {
 }
 
 func (s *service) source(name string) (*squadv1.FolderSource, error) {
-	source, err := store.Read(s.DB, func(tx *store.Tx) (*squadv1.FolderSource, error) { return Source(tx, name) })
+	source, err := s.DB.Read(func(tx *store.Tx) (*squadv1.FolderSource, error) { return Source(tx, name) })
 	if source == nil && err == nil {
 		err = fault.Precondition.New("%[1]s was not made from a folder (squad new NAME --from DIR); fetch its files with squad cp %[1]s:PATH .", name)
 	}

@@ -110,7 +110,7 @@ func load(tx *store.Tx, name string) (*record, error) {
 }
 
 func (k *Keeper) peek(name string) (*record, error) {
-	return store.Read(k.DB, func(tx *store.Tx) (*record, error) { return load(tx, name) })
+	return k.DB.Read(func(tx *store.Tx) (*record, error) { return load(tx, name) })
 }
 
 func save(tx *store.Tx, name string, rec *record) error {

@@ -63,7 +63,7 @@ func TestManyToolsAreReachedThroughThree(t *testing.T) {
 		pass, err := gate.Judge(t.Context(), policy.Turn{Agent: "scout"}, name, arguments)
 		got := fmt.Sprint(err)
 		if err == nil {
-			result, err := pass.Run(t.Context(), tool.Call{Turn: policy.Turn{Agent: "scout"}})
+			result, err := pass.Run(t.Context(), tool.Call{Agent: "scout"})
 			got = fmt.Sprint(gate.Level("scout", pass.Tool), " ", result.Text, " ", err)
 		}
 		if !strings.Contains(got, want) {
