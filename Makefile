@@ -12,6 +12,10 @@ ARCHES  := amd64 arm64
 # These leave out library code that squad never calls and every start would pay to initialise.
 TAGS    := urfave_cli_no_docs,grpcnotrace
 
+# A tool runs only a few times, so compiling it fast matters more than its speed.
+QUICK_INSTALL := CGO_ENABLED=0 GOBIN=$(abspath $(TOOLS)) go install -ldflags '-s -w' \
+	$(foreach tree,github.com google.golang.org buf.build,-gcflags '$(tree)/...=-N -l -dwarf=false')
+
 .PHONY: build run demo install dist test test-install bench soak load conformance lint vuln generate check-generated image peers clean
 
 build:
@@ -86,15 +90,13 @@ check-generated: $(TOOLS)/buf
 		diff -r -x '*.proto' -x origin.go "$$out/proto/squad" proto/squad || { echo "Run make generate."; exit 1; }
 
 $(TOOLS)/buf: .tools/proto/go.mod
-	cd .tools/proto && GOBIN=$(abspath $(TOOLS)) go install tool && touch ../bin/buf
+	cd .tools/proto && $(QUICK_INSTALL) tool && touch ../bin/buf
 
 $(TOOLS)/golangci-lint: .tools/lint/go.mod
-	cd .tools/lint && GOBIN=$(abspath $(TOOLS)) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint && touch ../bin/golangci-lint
+	cd .tools/lint && $(QUICK_INSTALL) github.com/golangci/golangci-lint/v2/cmd/golangci-lint && touch ../bin/golangci-lint
 
-# It is run a few times, so compiling it fast matters more than its speed.
 $(TOOLS)/grpcurl: .tools/grpcurl/go.mod
-	cd .tools/grpcurl && CGO_ENABLED=0 GOBIN=$(abspath $(TOOLS)) go install -ldflags '-s -w' \
-		$(foreach tree,github.com google.golang.org,-gcflags '$(tree)/...=-N -l -dwarf=false') tool && touch ../bin/grpcurl
+	cd .tools/grpcurl && $(QUICK_INSTALL) tool && touch ../bin/grpcurl
 
 $(TOOLS)/govulncheck: .tools/lint/go.mod
 	cd .tools/lint && GOBIN=$(abspath $(TOOLS)) go install golang.org/x/vuln/cmd/govulncheck

@@ -81,7 +81,7 @@ func (in *inline) write(spans ...Span) {
 
 // inlineParser knows no blocks but the paragraph, and no HTML, which is therefore shown as written.
 var inlineParser = sync.OnceValue(func() parser.Parser {
-	return parser.New(parser.WithDefaultParsers(false), parser.WithExtensions(extension.StrikethroughParser),
+	return parser.New(parser.WithDefaultParsers(false), parser.WithExtensions(extension.NewStrikethroughParser()),
 		parser.WithBlockParsers(util.Prioritized(parser.NewParagraphParser(), 1)),
 		parser.WithInlineParsers(
 			util.Prioritized(parser.NewCodeSpanParser(), 1), util.Prioritized(parser.NewLinkParser(), 2),
